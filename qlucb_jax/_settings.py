@@ -1,0 +1,51 @@
+"""The base of agents, measures and starts: frozen dataclasses that are pytrees."""
+
+import dataclasses
+from typing import Any, Self, TypeVar
+
+import jax
+
+T = TypeVar("T")
+
+
+def static(default: T) -> T:
+    """Declare a field that sets a size, so that each of its values is compiled apart."""
+    return dataclasses.field(default=default, metadata={"static": True})
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """Numbers are traced leaves; strings, booleans, functions and `static` fields are structure.
+
+    Subclasses register themselves. JAX rebuilds them without `__init__`, so `__post_init__`
+    validates what the user passed and never sees JAX's placeholders.
+    """
+
+    def __init_subclass__(cls) -> None:
+        jax.tree_util.register_pytree_with_keys(cls, cls._flatten, cls._unflatten)
+
+    def _flatten(self) -> tuple[list[tuple[Any, Any]], Any]:
+        leaves, structure = [], []
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if field.metadata.get("static") or isinstance(value, str | bool) or callable(value):
+                structure.append((field.name, value))
+            else:
+                leaves.append((jax.tree_util.GetAttrKey(field.name), value))
+        return leaves, (tuple(key.name for key, _ in leaves), tuple(structure))
+
+    @classmethod
+    def _unflatten(cls, aux: Any, leaves: Any) -> Self:
+        names, structure = aux
+        rebuilt = object.__new__(cls)
+        for name, value in (*zip(names, leaves, strict=True), *structure):
+            object.__setattr__(rebuilt, name, value)
+        return rebuilt
+
+
+def is_built_in(value: Any) -> bool:
+    """Whether `value` runs only this package's code."""
+    if not isinstance(value, Settings):
+        return not callable(value)
+    is_ours = type(value).__module__.startswith(f"{__package__}.")
+    return is_ours and all(map(is_built_in, vars(value).values()))

@@ -1,0 +1,66 @@
+"""Upper confidence bound value iteration."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from qlucb_jax._checks import one_of
+from qlucb_jax.agents.model import ModelAgent, ModelState, backward_induction
+from qlucb_jax.agents.protocol import Problem, simplified_bonus
+from qlucb_jax.theory.bounds import log_term
+
+
+@dataclass(frozen=True)
+class UCBVI(ModelAgent):
+    """Azar, Osband and Munos (2017): value iteration on the empirical model, plus a bonus.
+
+    With pooled counts, regret is Õ(√(H³SAK) + H²S²A) for `bonus="hoeffding"` and
+    Õ(√(H²SAK) + H²S²A) for "bernstein", the theorems' bonuses. The defaults are those of Ménard
+    et al.'s (2021) experiments, which have no guarantee. Rewards are estimated, not given.
+    """
+
+    bonus_scale: float = 1.0
+    bonus: str = "simplified"
+    delta: float = 0.05
+    planned_episodes: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        one_of("bonus", self.bonus, ("simplified", "hoeffding", "bernstein"))
+
+    def planning_for(self, episodes: int) -> Self:
+        return self if self.bonus == "simplified" else super().planning_for(episodes)
+
+    def plan(self, state: ModelState, problem: Problem, key: Array) -> tuple[Array, Array]:
+        def q_at(step: Array, values: Array) -> Array:
+            model = state.model.at(step)
+            backup = model.mean_reward() + model.expect(values, values.mean())
+            if self.bonus == "simplified":
+                return backup + self.bonus_scale * simplified_bonus(model.n, problem.cap(step))
+            q = backup + self.bonus_scale * self._theorem_bonus(state, step, values, problem)
+            return jnp.where(model.n > 0, jnp.minimum(q, state.q[step]), state.q[step])
+
+        return backward_induction(q_at, problem, problem.horizon)
+
+    def _theorem_bonus(
+        self, state: ModelState, step: Array, values: Array, problem: Problem
+    ) -> Any:
+        model, horizon = state.model.at(step), float(problem.horizon)
+        n, log = (
+            jnp.maximum(model.n, 1),
+            log_term(problem, self.planned_episodes, self.delta / 5, jnp),
+        )
+        if self.bonus == "hoeffding":
+            return 7 * horizon * log / jnp.sqrt(n)
+        variance = model.expect((values - model.expect(values, 0)[..., None]) ** 2, 0)
+        error = 100**2 * horizon**3 * problem.num_states**2 * problem.num_actions * log**2
+        correction = model.expect(
+            jnp.minimum(error / state.arrivals[step].astype(float), horizon**2), 0
+        )
+        return (
+            jnp.sqrt(8 * log * variance / n)
+            + 14 * horizon * log / (3 * n)
+            + jnp.sqrt(8 * correction / n)
+        )

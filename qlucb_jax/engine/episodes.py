@@ -1,0 +1,272 @@
+"""The loop over episodes."""
+
+import enum
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from qlucb_jax import sampling
+from qlucb_jax.agents.protocol import Agent, CellAgent, Entries, PhasedAgent, learner_of
+from qlucb_jax.engine import xla
+from qlucb_jax.engine.evaluation import Backlog, BlockRegret, Evaluator
+from qlucb_jax.engine.learners import CellLearner, EpisodeLearner, differences, policies_by_run
+from qlucb_jax.engine.observers import Observers
+from qlucb_jax.engine.tile import Tile
+from qlucb_jax.engine.world import World
+from qlucb_jax.mdps import MDP
+from qlucb_jax.measures import Context, Measure
+from qlucb_jax.starts import Start, StartView
+
+_UPDATE_KEY, _START_KEY, _INIT_KEY = range(3)  # folded into an episode's key
+
+
+class Fault(enum.IntFlag):
+    """What user-written code can get wrong that only shows while it runs."""
+
+    START = 1
+    POLICY = 2
+    NAN = 4
+
+
+class Inputs(NamedTuple):
+    agents: Agent  # leaves [N]
+    key_words: Array  # [N, words]
+    mdps: MDP  # leaves [M, ...]
+    measures: dict[str, Measure]
+    start: Start | None
+
+
+class Runs(NamedTuple):
+    """All that a tile carries from one episode to the next."""
+
+    agent: Any
+    measures: dict[str, Any]
+    regret: Array  # [N], on the agent's scale
+    episode_gap: Array  # [N]
+    faults: Array  # [N]
+    last_seen: Any  # the previous policy and its losses, for a start that may not see this one
+
+
+class _Loop(NamedTuple):
+    runs: Runs
+    episode: Array  # episodes played
+    last_change: Array  # the latest episode after which any policy changed
+    backlog: Backlog | None
+
+
+class Engine:
+    """Build one under a trace, then `begin` or take stored `Runs`, `advance`, and `finish`."""
+
+    def __init__(self, tile: Tile, inputs: Inputs) -> None:
+        self._tile, self._agents, self._start = tile, inputs.agents, inputs.start
+        self._world = World(inputs.mdps, tile)
+        self._observers = Observers(inputs.measures, self._world)
+        learner = learner_of(inputs.agents)
+        self._learner: Any = (CellLearner if isinstance(learner, CellAgent) else EpisodeLearner)(
+            tile
+        )
+        fingerprints = jnp.repeat(inputs.mdps.fingerprint, tile.lanes, 0)
+        self._streams = tile.apart(jax.vmap(sampling.run_stream)(inputs.key_words, fingerprints))
+
+        measures = inputs.measures.values()
+        self._is_watched = inputs.start is not None and inputs.start.watches_policy
+        self._hides_policy = self._is_watched and learner.samples_policy
+        self._needs_losses = any(measure.needs_losses for measure in measures)
+        self._needs_regret = any(measure.needs_regret for measure in measures)
+        self._precise = (
+            Evaluator(self._world, float) if self._is_watched or self._needs_losses else None
+        )
+        self._blocks = (
+            BlockRegret(self._world) if self._needs_regret and not self._is_watched else None
+        )
+
+    def begin(self) -> Runs:
+        first, zeros = jnp.int32(1), jnp.zeros(self._tile.runs)
+        state = self._learner.init(self._phase(first), _fold(self._keys(first), _INIT_KEY))
+        last_seen = None
+        if self._hides_policy:
+            policy = policies_by_run(self._learner.policy(state))
+            last_seen = (
+                jnp.zeros_like(policy),
+                jnp.zeros((len(zeros), self._tile.problem.num_states)),
+            )
+        runs = Runs(state, {}, zeros, zeros, zeros.astype(jnp.uint8), last_seen)
+        return runs._replace(measures=self._observers.init(self._context(runs, jnp.int32(0))))
+
+    def advance(self, runs: Runs, episode: Array, stops: Array, count: Any) -> tuple[Runs, Entries]:
+        """Play on from `episode`, reporting `[stop, N, ...]` at the first `count` of `stops`."""
+
+        def to_stop(i: Array, carry: tuple[_Loop, Entries]) -> tuple[_Loop, Entries]:
+            stop = stops[i]
+            loop = lax.while_loop(
+                lambda at: at.episode < stop, lambda at: self._block(at, stop), carry[0]
+            )
+            row = self.report(loop.runs, stop)
+            return loop, {
+                k: lax.dynamic_update_index_in_dim(carry[1][k], row[k], i, 0) for k in row
+            }
+
+        rows = jax.eval_shape(self.report, runs, episode)
+        reports = {k: jnp.zeros((len(stops), *row.shape), row.dtype) for k, row in rows.items()}
+        backlog = self._blocks.empty(self._learner.policy(runs.agent)) if self._blocks else None
+        loop, reports = lax.fori_loop(
+            0, count, to_stop, (_Loop(runs, episode, episode, backlog), reports)
+        )
+        return loop.runs, reports
+
+    def report(self, runs: Runs, episode: Array) -> Entries:
+        return self._observers.collect("report", runs.measures, self._context(runs, episode))
+
+    def finish(self, runs: Runs, episode: Array) -> tuple[Any, Entries, Array]:
+        """Each run's agent state, final variables and faults."""
+        context, faults = self._context(runs, episode), runs.faults
+        axes = self._learner.run_axes(runs.agent)
+        for table, axis in zip(*map(jax.tree.leaves, (runs.agent, axes)), strict=True):
+            if jnp.issubdtype(table.dtype, jnp.floating):
+                others = tuple(other for other in range(table.ndim) if other != axis)
+                faults = _flag(faults, jnp.isnan(table).any(others), Fault.NAN)
+        return (
+            context.agent_state,
+            self._observers.collect("finish", runs.measures, context),
+            faults,
+        )
+
+    def run_axes(self, runs: Runs) -> Runs:
+        """The axis of each leaf along which the runs lie."""
+        axes: Runs = jax.tree.map(lambda _: 0, runs)
+        agent, measures = (
+            self._learner.run_axes(runs.agent),
+            self._observers.run_axes(runs.measures),
+        )
+        return axes._replace(agent=agent, measures=measures)
+
+    def _block(self, loop: _Loop, stop: Array) -> _Loop:
+        if self._tile.block == 1 or self._blocks is None:
+            count, loop = jnp.uint32(1), self._episode(jnp.uint32(0), loop)
+        else:
+            count = jnp.minimum(stop - loop.episode, self._tile.block).astype(jnp.uint32)
+            loop = lax.fori_loop(jnp.uint32(0), count, self._episode, loop)
+        if self._blocks is None or loop.backlog is None:
+            return loop
+        backlog, terms = self._blocks.settle(loop.backlog, count, loop.episode, loop.last_change)
+        runs = loop.runs._replace(
+            regret=loop.runs.regret + terms.sum(0), episode_gap=terms[count - 1]
+        )
+        return loop._replace(runs=runs, backlog=backlog)
+
+    def _episode(self, slot: Array, loop: _Loop) -> _Loop:
+        tile, runs, backlog, number = self._tile, loop.runs, loop.backlog, loop.episode + 1
+        agents, keys = self._phase(number), self._keys(number)
+        origins = sampling.origin(keys)
+        state, restarted, forgotten = self._restart(runs.agent, agents, keys, number)
+        policy = self._learner.policy(state)
+
+        losses = self._evaluate(policy)
+        runs, start = self._choose_start(runs, policy, losses, keys, number)
+        if self._blocks is not None and backlog is not None:
+            backlog = self._blocks.add(backlog, slot, policy, start)
+        play = self._world.play(policy, start, origins)
+        learned = self._learner.learn(agents, state, play, _fold(keys, _UPDATE_KEY))
+        runs = runs._replace(
+            agent=learned.state, faults=_flag(runs.faults, learned.is_invalid, Fault.POLICY)
+        )
+
+        met = None
+        if losses is not None:
+            met = tile.read(
+                losses, tile.row(tile.step_index()[: len(losses)], play.states[: len(losses)]), 3
+            )
+            if self._blocks is None:
+                runs = runs._replace(regret=runs.regret + met[0], episode_gap=met[0])
+        switches = forgotten + learned.changed.reshape(-1, tile.runs).sum(0, dtype=jnp.int32)
+        measures = self._observers.update(
+            runs.measures, self._context(runs, number, agents), play, policy,
+            met if self._needs_losses else None, switches, restarted, learned.update,
+        )  # fmt: skip
+        last_change = jnp.where(restarted | learned.changed.any(), number, loop.last_change)
+        return _Loop(runs._replace(measures=measures), number, last_change, backlog)
+
+    def _restart(
+        self, state: Any, agents: Agent, keys: Array, number: Array
+    ) -> tuple[Any, Array, Any]:
+        """The agent's state, whether it is new, and how many policy entries that changed."""
+        if not isinstance(self._agents, PhasedAgent):
+            return state, jnp.bool_(False), 0
+
+        def forget(carry: tuple[Any, Array]) -> tuple[Any, Array]:
+            new = self._learner.init(agents, _fold(keys, _INIT_KEY))
+            changed = differences(self._learner.policy(carry[0]), self._learner.policy(new))
+            return new, changed.sum((0, 1), dtype=jnp.int32)
+
+        restarted = self._agents.restarts(number)
+        state, switches = xla.when(
+            restarted, forget, (state, jnp.zeros(self._tile.runs, jnp.int32))
+        )
+        return state, restarted, switches
+
+    def _evaluate(self, policy: Array) -> Array | None:
+        """Float64 losses `[H, S, N]`, or `[1, S, N]` if only the start needs them."""
+        if self._precise is None:
+            return None
+        by_mdp = policy.reshape(*policy.shape[:-2], -1, self._tile.lanes)
+        losses = self._precise.losses(by_mdp, every_step=self._needs_losses)
+        return losses.reshape(-1, *policy.shape[-2:])
+
+    def _choose_start(
+        self, runs: Runs, policy: Array, losses: Array | None, keys: Array, number: Array
+    ) -> tuple[Runs, Array]:
+        if self._start is None:
+            return runs, self._world.draw_start(sampling.origin(keys))
+        scale = self._world.reward_scale
+        seen: Any = (
+            policies_by_run(policy),
+            None if losses is None else losses[0].T * scale[:, None],
+        )
+        if self._hides_policy:
+            seen, runs = runs.last_seen, runs._replace(last_seen=seen)
+        view = StartView(jnp.full(len(scale), number), *seen, scale, _fold(keys, _START_KEY))  # type: ignore[call-arg]
+        chosen = jax.vmap(self._start.choose)(view).astype(jnp.int64)
+        start = chosen.clip(0, self._tile.problem.num_states - 1)
+        faults = _flag(runs.faults, start != chosen, Fault.START)
+        return runs._replace(faults=faults), start.astype(jnp.uint32)
+
+    def _phase(self, number: Array) -> Agent:
+        if not isinstance(self._agents, PhasedAgent):
+            return self._agents
+        phase = jax.vmap(
+            lambda agent: agent.phase(number, self._tile.problem), axis_size=self._tile.runs
+        )
+        agents: Agent = phase(self._agents)
+        return self._tile.apart(agents)
+
+    def _keys(self, number: Array) -> Array:
+        return _fold(self._streams, number)
+
+    def _context(self, runs: Runs, episode: Array, agents: Agent | None = None) -> Context:
+        world, agents = self._world, agents or self._phase(jnp.maximum(episode, 1))
+        regret, gap = (
+            x * world.reward_scale if self._needs_regret else jnp.full_like(x, jnp.nan)
+            for x in (runs.regret, runs.episode_gap)
+        )
+        state = self._learner.view(agents, runs.agent)
+        return Context(
+            self._tile.problem,
+            agents,
+            state,
+            world.mdps,
+            world.q_star,
+            world.v_star,
+            episode,
+            regret,
+            gap,
+        )
+
+
+def _fold(keys: Array, data: Any) -> Array:
+    return jax.vmap(jax.random.fold_in, (0, None))(keys, data)
+
+
+def _flag(faults: Array, is_faulty: Array | bool, fault: Fault) -> Array:
+    return faults if is_faulty is False else jnp.where(is_faulty, faults | int(fault), faults)

@@ -1,0 +1,102 @@
+"""The shape of a tile, and tables that hold one entry for each cell of each of its runs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from qlucb_jax.agents import Problem
+from qlucb_jax.engine import xla
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Tile:
+    """The runs that advance together: `lanes` runs on each of `mdps` MDPs."""
+
+    problem: Problem
+    mdps: int = 1
+    lanes: int = 1
+    block: int = 1  # episodes whose policies are evaluated at once
+    platform: str = "cpu"
+    owns_compiler: bool = False  # false under a caller's own jit or vmap
+
+    @property
+    def runs(self) -> int:
+        return self.mdps * self.lanes
+
+    def run_index(self) -> Array:
+        return jnp.arange(self.runs, dtype=jnp.uint32)
+
+    def mdp_index(self) -> Any:
+        return self.run_index() // self.lanes if self.mdps > 1 else 0
+
+    def step_index(self) -> Array:
+        return jnp.arange(self.problem.horizon, dtype=jnp.uint32)[:, None]
+
+    def row(self, step: Array, state: Array) -> Array:
+        """The flat position of each run's (h, x) in a table `[H, S, N]`."""
+        return (step * self.problem.num_states + state) * self.runs + self.run_index()
+
+    def apart(self, tree: T) -> T:
+        """Stop fusion here. On a CPU, arithmetic fused with a gather is not vectorised."""
+        return jax.tree.map(lax.optimization_barrier, tree) if self.platform == "cpu" else tree
+
+    def kernel(self, function: Callable[[], T]) -> T:
+        """Run a loop of small operations with as little overhead as the device allows."""
+        is_possible = self.platform == "cpu" and self.owns_compiler
+        return xla.as_one_kernel(function) if is_possible else function()
+
+    def read(self, tables: T, index: Array, axes: int) -> T:
+        """Each table's entries at `index`, which runs over its first `axes` axes."""
+        found: T = jax.tree.map(lambda t: xla.take(t.reshape(-1, *t.shape[axes:]), index), tables)
+        return self.apart(found)
+
+    def write(self, tables: T, index: Array, axes: int, entries: T) -> T:
+        def write_one(table: Array, values: Array) -> Array:
+            flat = table.reshape(-1, *table.shape[axes:])
+            return xla.put(flat, index, values.astype(table.dtype)).reshape(table.shape)
+
+        written: T = jax.tree.map(write_one, tables, self.apart(entries))
+        return written
+
+    def each_step(self, rule: Callable[..., T], per_run: Any, per_step: Any = ()) -> T:
+        """Apply `rule(step, per_run, per_step)` to leaves `[N, ...]` and `[H, N, ...]`."""
+        steps = jnp.arange(self.problem.horizon, dtype=jnp.int32)
+        over_runs = jax.vmap(rule, (None, 0, 0), axis_size=self.runs)
+        return jax.vmap(over_runs, (0, None, 0))(steps, per_run, per_step)
+
+    def each_run(self, rule: Callable[..., T], per_mdp: Any, per_run: Any) -> T:
+        """Apply `rule(per_mdp, per_run)` to leaves `[M, ...]` and `[N, ...]`."""
+        over_lanes = jax.vmap(rule, (None, 0), axis_size=self.lanes)
+        if self.mdps == 1:
+            return over_lanes(jax.tree.map(lambda x: x[0], per_mdp), per_run)
+        split = jax.tree.map(lambda x: x.reshape(self.mdps, self.lanes, *x.shape[1:]), per_run)
+        nested = jax.vmap(over_lanes)(per_mdp, split)
+        joined: T = jax.tree.map(lambda x: x.reshape(self.runs, *x.shape[2:]), nested)
+        return joined
+
+    def fill(self, entries: T, *actions: int) -> T:
+        """Tables `[H, S, N, *actions, ...]` that repeat entries `[H, N, ...]`."""
+
+        def fill_one(entry: Array) -> Array:
+            shape = (len(entry), self.problem.num_states, self.runs, *actions, *entry.shape[2:])
+            return jnp.broadcast_to(jnp.expand_dims(entry, (1, 3) if actions else 1), shape)
+
+        tables: T = jax.tree.map(fill_one, entries)
+        return tables
+
+
+def next_step(entries: T) -> T:
+    """Move leaves `[H, ...]` one step earlier, with zeros after the last step."""
+    moved: T = jax.tree.map(lambda x: jnp.concatenate([x[1:], jnp.zeros_like(x[:1])]), entries)
+    return moved
+
+
+def runs_first(tree: T, axis: int) -> T:
+    moved: T = jax.tree.map(lambda x: jnp.moveaxis(x, axis, 0), tree)
+    return moved

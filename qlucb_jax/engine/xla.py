@@ -1,0 +1,84 @@
+"""Everything that leans on how XLA compiles. None of it changes a result."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.experimental.xla_metadata import set_xla_metadata
+
+T = TypeVar("T")
+
+
+@contextlib.contextmanager
+def own_settings() -> Iterator[None]:
+    """The JAX settings that the engine assumes, for this thread and this block alone."""
+    with (
+        jax.enable_x64(True),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        yield
+
+
+def compiler_options(platform: str) -> dict[str, Any]:
+    if platform != "cpu":
+        return {}
+    return {
+        # Each core has its own tile, so splitting operations only adds overhead. The second pass
+        # would drop optimization barriers before they can stop a fusion.
+        "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
+        "xla_cpu_prefer_vector_width": 512,
+    }
+
+
+def take(table: Array, index: Array) -> Array:
+    """`table[index]` for indices known to be in bounds."""
+    window = tuple(range(index.ndim, index.ndim + table.ndim - 1))
+    numbers = lax.GatherDimensionNumbers(window, (0,), (0,))
+    return lax.gather(
+        table, index[..., None], numbers, (1, *table.shape[1:]), mode="promise_in_bounds"
+    )
+
+
+def put(table: Array, index: Array, values: Array) -> Array:
+    """`table.at[index].set(values)` for distinct indices known to be in bounds."""
+    window = tuple(range(index.ndim, index.ndim + table.ndim - 1))
+    numbers = lax.ScatterDimensionNumbers(window, (0,), (0,))
+    return lax.scatter(
+        table, index[..., None], values, numbers, mode="promise_in_bounds", unique_indices=True
+    )
+
+
+def when(condition: Array, change: Callable[[T], T], state: T) -> T:
+    """`change(state)` if `condition`, else `state`. Unlike `lax.cond`, a loop copies nothing."""
+    done: tuple[Array, T] = lax.while_loop(
+        lambda carry: carry[0],
+        lambda carry: (jnp.bool_(False), change(carry[1])),
+        (condition, state),
+    )
+    return done[1]
+
+
+def fold(count: int, body: Callable[[Any, T], T], state: T) -> T:
+    """Apply `body(i, state)` for each i, unrolled so that it fuses, in bounded compile time."""
+    if count > 48:
+        looped: T = lax.fori_loop(jnp.uint32(0), jnp.uint32(count), body, state, unroll=16)
+        return looped
+    for i in range(count):
+        state = body(i, state)
+    return state
+
+
+def as_one_kernel(function: Callable[[], T]) -> T:
+    """Compile `function`, loops and all, into one CPU kernel, saving a dispatch per operation.
+
+    The attributes are those that XLA puts on its own small loops. Such a kernel can hold no
+    scatter, product, reduction or barrier.
+    """
+    leaves, structure = jax.tree.flatten(jax.jit(function)())
+    leaves[0] = set_xla_metadata(leaves[0], xla_cpu_small_call=True, inlineable=False)
+    result: T = jax.tree.unflatten(structure, leaves)
+    return result

@@ -1,0 +1,45 @@
+"""Measures by name."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from qlucb_jax._checks import one_of
+from qlucb_jax.measures.basic import EpisodeGap, Optimism, Regret, Tables, Total, Trajectories
+from qlucb_jax.measures.proof import Proof
+from qlucb_jax.measures.protocol import Measure
+
+
+@dataclass(frozen=True)
+class KeepState(Measure):
+    """Asks `run` to keep each run's final state in `out`, so that it can be continued."""
+
+
+BY_NAME: dict[str, Measure] = {
+    "regret": Regret(),
+    "gap_regret": Total("gap_regret", "gaps"),
+    "reward": Total("reward", "rewards"),
+    "switches": Total("switches", "switches"),
+    "tables": Tables(),
+    "episode_gap": EpisodeGap(),
+    "optimism": Optimism(),
+    "state": KeepState(),
+    "trajectories": Trajectories(),
+    "proof": Proof(),
+}
+
+
+def as_measures(measure: Any) -> dict[str, Measure]:
+    """The measures that the argument `measure=` asks for, by name, in a fixed order."""
+    measures = {}
+    for each in measure if isinstance(measure, list | tuple | set) else [measure]:
+        if isinstance(each, Measure):
+            name = type(each).__name__
+            measures[f"{name} #{len(measures)}" if name in measures else name] = each
+        else:
+            one_of("measure", each, BY_NAME)
+            measures[each] = BY_NAME[each]
+    if not measures:
+        raise ValueError('measure is empty: ask for at least one, such as "regret"')
+    if "proof" in measures:
+        measures.pop("optimism", None)  # the monitor reports its variables
+    return dict(sorted(measures.items()))

@@ -1,0 +1,97 @@
+"""Backward induction and policy evaluation, in float64."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from qlucb_jax._checks import fits
+from qlucb_jax.mdps import MDP
+
+TIE_TOLERANCE = 1e-9  # values this close, in units of the reward range, count as equal
+
+Values = NDArray[np.float64]
+
+
+class Solution(NamedTuple):
+    q: Values  # [H, S, A]
+    v: Values  # [H + 1, S]
+    policy: NDArray[np.intp]  # [H, S], the first optimal action
+    value: float  # V* under the start distribution
+
+
+def solve(mdp: MDP) -> Solution:
+    """The optimal values and an optimal policy."""
+    _require_single(mdp)
+    cells = mdp.horizon * mdp.num_states * mdp.num_actions
+    fits("Q*", 10 * cells, "use a shorter horizon")
+    q = np.empty((mdp.horizon, mdp.num_states, mdp.num_actions))
+
+    def best(step: int, layer: Values) -> Any:
+        q[step] = layer
+        return layer.max(-1)
+
+    v = _induct(mdp, best)
+    policy = (q >= v[:-1, :, None] - TIE_TOLERANCE * np.abs(mdp.rewards).max()).argmax(-1)
+    return Solution(q, v, policy, float(_at_start(mdp, v[0])))
+
+
+def optimal_value(mdps: MDP) -> Values:
+    """V* under the start distribution, for each of a `stack` of MDPs."""
+    return _at_start(mdps, _induct(mdps, lambda _, q: q.max(-1))[0])
+
+
+def evaluate(mdp: MDP, policy: ArrayLike) -> Values:
+    """The values `[H + 1, S]` of a policy.
+
+    `policy` holds whole-number actions, `[H, S]` or `[S]`, or probabilities, `[H, S, A]` or
+    `[S, A]`.
+    """
+    _require_single(mdp)
+    table = np.asarray(policy)
+    shape = (mdp.horizon, mdp.num_states, mdp.num_actions)
+    could_be_weights = table.shape == shape[1:] and table.dtype.kind == "f"
+    if table.shape in (shape[:2], shape[1:2]) and not could_be_weights:
+        if not np.isin(table, np.arange(mdp.num_actions)).all():
+            raise ValueError(f"policy must hold actions from 0 to {mdp.num_actions - 1}")
+        table = table[..., None] == np.arange(mdp.num_actions)
+    elif table.shape not in (shape, shape[1:]):
+        raise ValueError(
+            f"policy must be actions {shape[:2]} or probabilities {shape}, got shape {table.shape}"
+        )
+    if not ((table >= 0).all() and np.allclose(table.sum(-1), 1, rtol=0, atol=1e-5)):
+        raise ValueError("policy must hold probabilities that sum to 1 in each state")
+    weights = np.broadcast_to(table / table.sum(-1, keepdims=True, dtype=float), shape)
+    return _induct(mdp, lambda step, q: (weights[step] * q).sum(-1))
+
+
+def backup(mdp: MDP, step: Any, next_values: Any) -> Any:
+    """Q `[..., S, A]` at `step`, from V `[..., S]` at the next. Takes NumPy or JAX arrays."""
+    layer = 0 if mdp.stationary else step
+    successors, probabilities, rewards = (
+        table[..., layer, :, :, :] for table in (mdp.next_states, mdp.probabilities, mdp.rewards)
+    )
+    xp = next_values.__array_namespace__()
+    flat = successors.reshape(*next_values.shape[:-1], -1)
+    following = xp.take_along_axis(next_values, flat, axis=-1).reshape(successors.shape)
+    return (probabilities * (rewards + following)).sum(-1)
+
+
+def _induct(mdp: MDP, choose: Callable[[int, Values], Any]) -> Values:
+    v = np.zeros((mdp.horizon + 1, *np.shape(mdp.reward_scale), mdp.num_states))
+    for step in reversed(range(mdp.horizon)):
+        v[step] = choose(step, np.asarray(backup(mdp, step, v[step + 1])))
+    return v
+
+
+def _at_start(mdp: MDP, values: Values) -> Values:
+    starts = np.take_along_axis(values, np.asarray(mdp.start_states), -1)
+    return np.asarray((starts * np.asarray(mdp.start_probabilities)).sum(-1))
+
+
+def _require_single(mdp: MDP) -> None:
+    if not isinstance(mdp, MDP) or np.ndim(mdp.reward_scale):
+        raise ValueError(
+            f"mdp must be one MDP from ql.mdps, not a list or a stack; got {mdp!r:.80}"
+        )

@@ -1,0 +1,1 @@
+"""Cuts an experiment into tiles, runs them, stores them and assembles the Dataset."""
