@@ -21,17 +21,22 @@ def key(seed: Any) -> Array:
 
 
 def run_stream(key_words: Array, fingerprint: Array) -> Array:
-    """The Philox key of one run, from the words of the user's key and the MDP's fingerprint."""
+    """The 128 bits that seed one run: a Philox hash of the user's key and the MDP's fingerprint."""
     stream = jax.random.wrap_key_data(fingerprint, impl="philox4x32")
     for word in key_words:
         stream = jax.random.fold_in(stream, word)
-    return stream
+    return jax.random.bits(stream, (2,), jnp.uint64)
 
 
-def origin(philox_key: Array) -> Array:
-    """The 64 bits of a Philox key, as the start of a sequence of `draws`."""
-    words = jax.random.key_data(philox_key).astype(jnp.uint64)
-    return words[..., 0] << 32 | words[..., 1]
+def episode_origin(stream: Array, episode: Array) -> Array:
+    """Where an episode's `draws` start. The second word parts runs whose first words are close."""
+    return draws(stream[0], episode) + stream[1]
+
+
+def episode_key(origin: Array, purpose: int) -> Array:
+    """A JAX key for an agent's or a start's own randomness in one episode."""
+    key = jax.random.wrap_key_data(jnp.stack(halves(origin)), impl="philox4x32")
+    return jax.random.fold_in(key, purpose)
 
 
 def draws(start: Array, index: Any) -> Array:

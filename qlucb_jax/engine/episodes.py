@@ -10,7 +10,8 @@ from jax import Array, lax
 from qlucb_jax import sampling
 from qlucb_jax.agents.protocol import Agent, CellAgent, Entries, PhasedAgent, learner_of
 from qlucb_jax.engine import xla
-from qlucb_jax.engine.evaluation import Backlog, BlockRegret, Evaluator
+from qlucb_jax.engine.evaluation import Evaluator
+from qlucb_jax.engine.regret import Backlog, BlockRegret
 from qlucb_jax.engine.learners import CellLearner, EpisodeLearner, differences, policies_by_run
 from qlucb_jax.engine.observers import Observers
 from qlucb_jax.engine.tile import Tile
@@ -19,7 +20,7 @@ from qlucb_jax.mdps import MDP
 from qlucb_jax.measures import Context, Measure
 from qlucb_jax.starts import Start, StartView
 
-_UPDATE_KEY, _START_KEY, _INIT_KEY = range(3)  # folded into an episode's key
+_UPDATE_KEY, _START_KEY, _INIT_KEY = range(3)  # the purposes of an episode's keys
 
 
 class Fault(enum.IntFlag):
@@ -68,7 +69,9 @@ class Engine:
             tile
         )
         fingerprints = jnp.repeat(inputs.mdps.fingerprint, tile.lanes, 0)
-        self._streams = tile.apart(jax.vmap(sampling.run_stream)(inputs.key_words, fingerprints))
+        self._streams = tile.apart(
+            jax.vmap(sampling.run_stream, out_axes=1)(inputs.key_words, fingerprints)
+        )
 
         measures = inputs.measures.values()
         self._is_watched = inputs.start is not None and inputs.start.watches_policy
@@ -79,12 +82,14 @@ class Engine:
             Evaluator(self._world, float) if self._is_watched or self._needs_losses else None
         )
         self._blocks = (
-            BlockRegret(self._world) if self._needs_regret and not self._is_watched else None
+            BlockRegret(self._world, inputs.start is None)
+            if self._needs_regret and not self._is_watched
+            else None
         )
 
     def begin(self) -> Runs:
         first, zeros = jnp.int32(1), jnp.zeros(self._tile.runs)
-        state = self._learner.init(self._phase(first), _fold(self._keys(first), _INIT_KEY))
+        state = self._learner.init(self._phase(first), _keys(self._origins(first), _INIT_KEY))
         last_seen = None
         if self._hides_policy:
             policy = policies_by_run(self._learner.policy(state))
@@ -120,13 +125,11 @@ class Engine:
         return self._observers.collect("report", runs.measures, self._context(runs, episode))
 
     def finish(self, runs: Runs, episode: Array) -> tuple[Any, Entries, Array]:
-        """Each run's agent state, final variables and faults."""
+        """Each run's agent state, final variables and faults. A NaN in one run flags them all."""
         context, faults = self._context(runs, episode), runs.faults
-        axes = self._learner.run_axes(runs.agent)
-        for table, axis in zip(*map(jax.tree.leaves, (runs.agent, axes)), strict=True):
+        for table in jax.tree.leaves(runs.agent):
             if jnp.issubdtype(table.dtype, jnp.floating):
-                others = tuple(other for other in range(table.ndim) if other != axis)
-                faults = _flag(faults, jnp.isnan(table).any(others), Fault.NAN)
+                faults = _flag(faults, jnp.isnan(abs(table).sum()), Fault.NAN)
         return (
             context.agent_state,
             self._observers.collect("finish", runs.measures, context),
@@ -158,17 +161,18 @@ class Engine:
 
     def _episode(self, slot: Array, loop: _Loop) -> _Loop:
         tile, runs, backlog, number = self._tile, loop.runs, loop.backlog, loop.episode + 1
-        agents, keys = self._phase(number), self._keys(number)
-        origins = sampling.origin(keys)
-        state, restarted, forgotten = self._restart(runs.agent, agents, keys, number)
+        agents, origins = self._phase(number), self._origins(number)
+        state, restarted, forgotten = self._restart(runs.agent, agents, origins, number)
         policy = self._learner.policy(state)
 
         losses = self._evaluate(policy)
-        runs, start = self._choose_start(runs, policy, losses, keys, number)
+        runs, start = self._choose_start(runs, policy, losses, origins, number)
         if self._blocks is not None and backlog is not None:
             backlog = self._blocks.add(backlog, slot, policy, start)
+        # Unless all that reads this policy comes before its update, XLA copies it to be safe.
+        start, losses, backlog = lax.optimization_barrier((start, losses, backlog))
         play = self._world.play(policy, start, origins)
-        learned = self._learner.learn(agents, state, play, _fold(keys, _UPDATE_KEY))
+        learned = self._learner.learn(agents, state, play, _keys(origins, _UPDATE_KEY))
         runs = runs._replace(
             agent=learned.state, faults=_flag(runs.faults, learned.is_invalid, Fault.POLICY)
         )
@@ -189,14 +193,14 @@ class Engine:
         return _Loop(runs._replace(measures=measures), number, last_change, backlog)
 
     def _restart(
-        self, state: Any, agents: Agent, keys: Array, number: Array
+        self, state: Any, agents: Agent, origins: Array, number: Array
     ) -> tuple[Any, Array, Any]:
         """The agent's state, whether it is new, and how many policy entries that changed."""
         if not isinstance(self._agents, PhasedAgent):
             return state, jnp.bool_(False), 0
 
         def forget(carry: tuple[Any, Array]) -> tuple[Any, Array]:
-            new = self._learner.init(agents, _fold(keys, _INIT_KEY))
+            new = self._learner.init(agents, _keys(origins, _INIT_KEY))
             changed = differences(self._learner.policy(carry[0]), self._learner.policy(new))
             return new, changed.sum((0, 1), dtype=jnp.int32)
 
@@ -211,14 +215,16 @@ class Engine:
         if self._precise is None:
             return None
         by_mdp = policy.reshape(*policy.shape[:-2], -1, self._tile.lanes)
-        losses = self._precise.losses(by_mdp, every_step=self._needs_losses)
-        return losses.reshape(-1, *policy.shape[-2:])
+        evaluate = (
+            self._precise.at_every_step if self._needs_losses else self._precise.at_first_step
+        )
+        return evaluate(by_mdp).reshape(-1, *policy.shape[-2:])
 
     def _choose_start(
-        self, runs: Runs, policy: Array, losses: Array | None, keys: Array, number: Array
+        self, runs: Runs, policy: Array, losses: Array | None, origins: Array, number: Array
     ) -> tuple[Runs, Array]:
         if self._start is None:
-            return runs, self._world.draw_start(sampling.origin(keys))
+            return runs, self._world.draw_start(origins)
         scale = self._world.reward_scale
         seen: Any = (
             policies_by_run(policy),
@@ -226,7 +232,7 @@ class Engine:
         )
         if self._hides_policy:
             seen, runs = runs.last_seen, runs._replace(last_seen=seen)
-        view = StartView(jnp.full(len(scale), number), *seen, scale, _fold(keys, _START_KEY))  # type: ignore[call-arg]
+        view = StartView(jnp.full(len(scale), number), *seen, scale, _keys(origins, _START_KEY))  # type: ignore[call-arg]
         chosen = jax.vmap(self._start.choose)(view).astype(jnp.int64)
         start = chosen.clip(0, self._tile.problem.num_states - 1)
         faults = _flag(runs.faults, start != chosen, Fault.START)
@@ -241,8 +247,8 @@ class Engine:
         agents: Agent = phase(self._agents)
         return self._tile.apart(agents)
 
-    def _keys(self, number: Array) -> Array:
-        return _fold(self._streams, number)
+    def _origins(self, number: Array) -> Array:
+        return self._tile.apart(sampling.episode_origin(self._streams, number))
 
     def _context(self, runs: Runs, episode: Array, agents: Agent | None = None) -> Context:
         world, agents = self._world, agents or self._phase(jnp.maximum(episode, 1))
@@ -264,8 +270,8 @@ class Engine:
         )
 
 
-def _fold(keys: Array, data: Any) -> Array:
-    return jax.vmap(jax.random.fold_in, (0, None))(keys, data)
+def _keys(origins: Array, purpose: int) -> Array:
+    return jax.vmap(lambda origin: sampling.episode_key(origin, purpose))(origins)
 
 
 def _flag(faults: Array, is_faulty: Array | bool, fault: Fault) -> Array:

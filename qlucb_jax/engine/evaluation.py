@@ -6,14 +6,18 @@ nothing cancels, float32 is accurate to about 1e-6, and an optimal policy loses 
 The tile's MDPs are treated as one, with G = S · M states, and policies lie along the last axis.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from qlucb_jax.engine import xla
 from qlucb_jax.engine.world import World
+from qlucb_jax.mdps import MDP
 
+VECTOR = 16  # float32 values in the widest CPU register
 _FUSED_TERMS = 32  # the most actions x outcomes that one fused loop holds in registers
 _UNROLLED_STATES = 48  # above this, a dense backup is left to the matrix product
 
@@ -27,33 +31,53 @@ class Evaluator:
         self._gaps = _merge(world.gaps.astype(dtype))  # [H, G, A]
         successors, probabilities = _merge(mdps.next_states), _merge(mdps.probabilities)
         if self._is_dense:
-            dense = jnp.zeros((*successors.shape[:-1], states))
-            probabilities = dense.at[
-                *jnp.indices(successors.shape, sparse=True)[:-1], successors
-            ].add(probabilities)
+            probabilities = _densify(successors, probabilities, states)
         own_mdp = jnp.arange(successors.shape[1], dtype=jnp.uint32) % self._tile.mdps
         self._successors = (
             successors.astype(jnp.uint32) * self._tile.mdps + own_mdp[None, :, None, None]
         )
         self._probabilities = probabilities.astype(dtype)  # [T, G, A, W], or [T, G, A, S] if dense
 
-    def losses(self, policies: Array, *, every_step: bool = False) -> Array:
-        """W_0 `[G, P]`, or W `[H, G, P]`, of actions `[H, G, P]` or probabilities `[H, A, G, P]`."""
-        stationary = len(self._probabilities) == 1
-        tables = self._successors, self._probabilities
+    def at_every_step(self, policies: Array) -> Array:
+        """W `[H, G, P]`, of actions `[H, G, P]` or probabilities `[H, A, G, P]`."""
 
-        def back(following: Array, layer: Any) -> tuple[Array, Array | None]:
-            policy, gaps, outcomes = layer
-            successors, probabilities = [t[0] for t in tables] if stationary else outcomes
-            losses = self._backup(policy, gaps, successors, probabilities, following)
-            return losses, losses if every_step else None
+        def back(following: Array, step: Array) -> tuple[Array, Array]:
+            losses = self._backup(*self._layer(policies, step), following)
+            return losses, losses
 
-        def sweep() -> Any:
-            end = jnp.zeros(policies.shape[-2:], self._dtype)
-            layers = policies, self._gaps, None if stationary else tables
-            return lax.scan(back, end, layers, reverse=True)[every_step]
+        end, steps = (
+            jnp.zeros(policies.shape[-2:], self._dtype),
+            jnp.arange(len(policies), dtype=jnp.uint32),
+        )
+        return self._loop(lambda: lax.scan(back, end, steps, reverse=True)[1])
 
-        return jnp.asarray(self._tile.kernel(sweep) if self._is_fused else sweep())
+    def at_first_step(self, policies: Array, rows: Array | None = None) -> Array:
+        """W_0 `[G, P]`, or only its `rows`, which hold the same number of states for each MDP."""
+        last = len(policies) - 1
+        policy, gaps, *_ = self._layer(policies, last)
+        losses = _choose(
+            policy, lambda a: jnp.broadcast_to(gaps[:, a, None], policy.shape[-2:]), gaps.shape[1]
+        )
+        if last == 0:
+            return losses if rows is None else losses[rows]
+
+        def back(i: Array, following: Array) -> Array:
+            return self._backup(*self._layer(policies, last - i), following)
+
+        end = last + (rows is None)
+        if end > 1:
+            losses = self._loop(lambda: lax.fori_loop(jnp.uint32(1), jnp.uint32(end), back, losses))
+        if rows is None:
+            return losses
+        policy, *tables = self._layer(policies, 0)
+        return self._backup(policy[..., rows, :], *(table[rows] for table in tables), losses)
+
+    def _layer(self, policies: Array, step: Any) -> list[Array]:
+        tables = policies, self._gaps, self._successors, self._probabilities
+        return [table[step if len(table) > 1 else 0] for table in tables]
+
+    def _loop(self, loop: Callable[[], Array]) -> Array:
+        return self._tile.kernel(loop) if self._is_fused else loop()
 
     def _backup(
         self, policy: Array, gaps: Array, successors: Array, probabilities: Array, following: Array
@@ -75,15 +99,66 @@ class Evaluator:
     def _dense(self, gaps: Array, probabilities: Array, following: Array) -> Array:
         """The loss `[G, A, P]` of each action, from probabilities `[G, A, S]`."""
         (_, actions, states), mdps = probabilities.shape, self._tile.mdps
-        rows = probabilities.reshape(states, mdps, actions, states)
+        rows = probabilities.reshape(-1, mdps, actions, states)
         columns = following.reshape(states, mdps, -1)
-        table = gaps.reshape(states, mdps, actions, 1)
+        table = gaps.reshape(-1, mdps, actions, 1)
         if states <= _UNROLLED_STATES:
             for y in range(states):
                 table = table + rows[..., y, None] * columns[y][None, :, None]
         else:  # a GPU would round the factors to TF32 at any lower precision
             table = table + jnp.einsum("xmay,ymp->xmap", rows, columns, precision="highest")
-        return table.reshape(states * mdps, actions, -1)
+        return table.reshape(len(gaps), actions, -1)
+
+
+class ForwardEvaluator:
+    """W_0 at a fixed start, as Σ_h (the distribution of x_h) · (V* − Q*)_h[π].
+
+    States lie along the last axis, so each policy reads the rows of its own actions alone: less
+    work than `Evaluator` with few states and many actions. An extra column collects the gaps.
+    """
+
+    def __init__(self, world: World) -> None:
+        mdps, self._tile = world.mdps, world.tile
+        gaps = _merge(world.gaps)[..., None]
+        moves = _densify(_merge(mdps.next_states), _merge(mdps.probabilities), mdps.num_states)
+        rows = jnp.concatenate([jnp.broadcast_to(moves, (len(gaps), *moves.shape[1:])), gaps], -1)
+        padding = [(0, 0)] * 3 + [(0, -rows.shape[-1] % VECTOR)]
+        self._rows = jnp.pad(rows.astype(jnp.float32), padding)  # [H, G, A, S + 1 or more]
+
+    @staticmethod
+    def is_faster(mdps: MDP) -> bool:
+        """Compare the nanoseconds that each evaluator takes for one state of one policy."""
+        states, actions = mdps.num_states, mdps.num_actions
+        backward = actions * min(0.022 * mdps.num_outcomes, 0.03 + 0.008 * states)
+        return states < _UNROLLED_STATES and 0.2 + 0.35 * (states // VECTOR + 1) < backward
+
+    def at_first_step(self, policies: Array, rows: Array) -> Array:
+        """W_0 `[M, P]` in each MDP's one of `rows`, of actions `[H, G, P]`."""
+        tile, (_, merged, actions, columns) = self._tile, self._rows.shape
+        table, states = self._rows.reshape(-1, columns), tile.problem.num_states
+        first_row = jnp.arange(merged, dtype=jnp.uint32)[:, None] * actions
+
+        def forward(step: Array, mass: Array, first_column: int = 0) -> Array:
+            chosen = tile.apart(first_row + policies[step] + step * (merged * actions))
+            chosen, part = chosen.reshape(states, tile.mdps, -1), table[:, first_column:]
+            following = jnp.where(jnp.arange(columns) == states, mass, 0)[..., first_column:]
+            for x in range(states):
+                following = following + mass[..., x, None] * xla.take(part, chosen[x])
+            return tile.apart(following)
+
+        mass, last = (
+            tile.apart(xla.take(table, first_row[rows] + policies[0, rows])),
+            len(policies) - 1,
+        )
+        if last > 0:
+            mass = lax.fori_loop(np.uint32(1), np.uint32(last), forward, mass, unroll=2)
+            mass = forward(jnp.uint32(last), mass, columns - VECTOR)  # only its gaps count
+        return jnp.asarray(mass[..., states - columns])
+
+
+def _densify(successors: Array, probabilities: Array, states: int) -> Array:
+    cells = jnp.indices(successors.shape, sparse=True)[:-1]
+    return jnp.zeros((*successors.shape[:-1], states)).at[*cells, successors].add(probabilities)
 
 
 def _sparse(gaps: Array, successors: Array, probabilities: Array, following: Array) -> Array:
@@ -106,69 +181,3 @@ def _choose(policy: Array, loss_of: Any, actions: int) -> Array:
 def _merge(table: Array) -> Array:
     """`[M, T, S, ...]` as `[T, S · M, ...]`."""
     return jnp.moveaxis(table, 0, 2).reshape(table.shape[1], -1, *table.shape[3:])
-
-
-class Backlog(NamedTuple):
-    """A block of episodes that await evaluation, and the last block's results."""
-
-    policies: Array  # [H, (A,) G, B, L]
-    starts: Array  # [B, N]
-    losses: Array  # [G, B · L]
-    last_slot: Array  # the slot in `losses` of the latest policy evaluated
-    last_episode: Array  # the episode in which that policy was played
-
-
-class BlockRegret:
-    """Regret for a block of episodes at a time: wide vectors from few runs, and few launches."""
-
-    def __init__(self, world: World) -> None:
-        self._tile, self._evaluator = world.tile, Evaluator(world, jnp.float32)
-
-    def empty(self, policy: Array) -> Backlog:
-        tile, slot = self._tile, self._as_slot(policy)
-        return Backlog(
-            jnp.zeros((*slot.shape[:-2], tile.block, tile.lanes), slot.dtype),
-            jnp.zeros((tile.block, tile.runs), jnp.uint32),
-            jnp.zeros((slot.shape[-3], tile.block * tile.lanes), jnp.float32),
-            jnp.uint32(0),
-            jnp.int32(0),
-        )
-
-    def add(self, backlog: Backlog, slot: Array, policy: Array, start: Array) -> Backlog:
-        update = lax.dynamic_update_slice_in_dim
-        return backlog._replace(
-            policies=update(
-                backlog.policies, self._as_slot(policy), slot, backlog.policies.ndim - 2
-            ),
-            starts=update(backlog.starts, start[None], slot, 0),
-        )
-
-    def settle(
-        self, backlog: Backlog, count: Array, episode: Array, last_change: Array
-    ) -> tuple[Backlog, Array]:
-        """The regret `[B, N]` of the block's `count` episodes, the last of which is `episode`.
-
-        If no policy has changed since the last evaluation, that one serves again.
-        """
-        tile, is_stale = self._tile, last_change >= backlog.last_episode
-        policies = backlog.policies.reshape(*backlog.policies.shape[:-2], -1)
-
-        def evaluate(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            return carry[0], self._evaluator.losses(carry[0])
-
-        _, losses = xla.when(is_stale, evaluate, (policies, backlog.losses))
-        slots = jnp.arange(tile.block, dtype=jnp.uint32)[:, None]
-        run = tile.run_index()[None]
-        state = backlog.starts * tile.mdps + run // tile.lanes
-        column = jnp.where(is_stale, slots, backlog.last_slot) * tile.lanes + run % tile.lanes
-        terms = xla.take(losses.ravel(), state * losses.shape[1] + column).astype(float)
-        settled = backlog._replace(
-            losses=losses,
-            last_slot=jnp.where(is_stale, count - 1, backlog.last_slot),
-            last_episode=jnp.where(is_stale, episode, backlog.last_episode),
-        )
-        return settled, jnp.where(slots < count, terms, 0)
-
-    def _as_slot(self, policy: Array) -> Array:
-        narrow = policy.astype(jnp.float32) if policy.ndim == 4 else policy
-        return narrow.reshape(*policy.shape[:-2], -1, 1, self._tile.lanes)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
@@ -45,11 +46,11 @@ def take(table: Array, index: Array) -> Array:
 
 def put(table: Array, index: Array, values: Array) -> Array:
     """`table.at[index].set(values)` for distinct indices known to be in bounds."""
-    window = tuple(range(index.ndim, index.ndim + table.ndim - 1))
-    numbers = lax.ScatterDimensionNumbers(window, (0,), (0,))
-    return lax.scatter(
-        table, index[..., None], values, numbers, mode="promise_in_bounds", unique_indices=True
-    )
+    # This is the form that XLA would otherwise make by copying both arrays.
+    index = lax.bitcast_convert_type(index, jnp.int32).reshape(-1, 1)
+    values = values.reshape(len(index), 1, *table.shape[1:])
+    numbers = lax.ScatterDimensionNumbers(tuple(range(1, values.ndim)), (), (0,))
+    return lax.scatter(table, index, values, numbers, mode="promise_in_bounds", unique_indices=True)
 
 
 def when(condition: Array, change: Callable[[T], T], state: T) -> T:
@@ -65,7 +66,7 @@ def when(condition: Array, change: Callable[[T], T], state: T) -> T:
 def fold(count: int, body: Callable[[Any, T], T], state: T) -> T:
     """Apply `body(i, state)` for each i, unrolled so that it fuses, in bounded compile time."""
     if count > 48:
-        looped: T = lax.fori_loop(jnp.uint32(0), jnp.uint32(count), body, state, unroll=16)
+        looped: T = lax.fori_loop(np.uint32(0), np.uint32(count), body, state, unroll=16)
         return looped
     for i in range(count):
         state = body(i, state)

@@ -1,9 +1,11 @@
 """A tile's compiled program, kept for as long as the process lives."""
 
 import threading
+from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -13,6 +15,7 @@ from qlucb_jax.sweep.results import Arrays
 from qlucb_jax.sweep.tiling import Shape
 
 _MOST_PROGRAMS = 256
+_spare = threading.local()
 
 
 class Program:
@@ -40,7 +43,7 @@ class Program:
         ) -> Any:
             engine = Engine(shape.tile, jax.tree.unflatten(structure, leaves))
             runs = jax.tree.unflatten(state_structure, state)
-            runs = xla.when(episode == 0, lambda _: engine.begin(), runs)
+            runs = jax.tree.map(partial(jnp.where, episode == 0), engine.begin(), runs)
             runs, reports = engine.advance(runs, episode, stops, count)
             return jax.tree.leaves(runs), reports, *engine.finish(runs, stops[count - 1])[1:]
 
@@ -57,7 +60,10 @@ class Program:
         self.advance = jitted.lower(*arguments).compile()
 
     def load(self, stored: Arrays) -> list[Array]:
-        """The tile's state on the device, from runs-first arrays; zeros if there are none."""
+        """The tile's state on the device, from runs-first arrays; anything if there are none."""
+        spare, _spare.state = getattr(_spare, "state", None), None
+        if not stored and spare and spare[0] is self:
+            return list(spare[1])
         state: list[Array] = []
         for (name, blank), axis in zip(self._blank.items(), self._axes, strict=True):
             array = (
@@ -65,6 +71,10 @@ class Program:
             )
             state.append(jax.device_put(array, self._device, may_alias=False))
         return state
+
+    def recycle(self, state: list[Array]) -> None:
+        """Keep spent buffers for this thread's next tile: fresh memory costs a fault a page."""
+        _spare.state = self, state
 
     def unload(self, state: list[Array], runs: Any) -> Arrays:
         named = zip(self._blank, state, self._axes, strict=True)

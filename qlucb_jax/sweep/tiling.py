@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qlucb_jax._checks import fits
+from qlucb_jax.engine.evaluation import VECTOR, ForwardEvaluator
 from qlucb_jax.engine.tile import Tile
 from qlucb_jax.sweep.group import Group
 from qlucb_jax.sweep.hardware import Hardware
 
-_VECTOR = 16  # float32 values in the widest CPU register
 _POLICIES = 64  # evaluated side by side on a CPU: four registers
-_STEPS = 2560  # in one episode of a CPU tile: enough to hide dispatch, few enough for the cache
+_STEPS = 4096  # in one episode of a CPU tile: enough to hide dispatch, few enough for the cache
+_LAYER = 2**13  # states x policies whose losses fit the first-level cache
 _CORE_CACHE = 2**20  # for an agent that reads all of its tables in every episode
 _CPU_MEMORY = 2**28  # for any other
 _GPU_BLOCK = 16
@@ -29,43 +30,48 @@ class Shape(NamedTuple):
     bytes: int  # roughly, at the peak of one call
 
 
+class _Sizes(NamedTuple):
+    """Bytes at the peak of a call."""
+
+    run: int
+    mdp: int
+    policy: int  # one that waits in a block
+
+
 def choose(group: Group, mdps: int, lanes: int, gap: int, hardware: Hardware) -> Shape:
     """The tile for `lanes` runs on each of `mdps` MDPs, recorded about every `gap` episodes."""
-    problem, footprint, on_cpu = group.problem, group.footprint, hardware.platform == "cpu"
-    rows = problem.horizon * problem.num_states
-    report = sum(
-        variable.bytes for variable in footprint.variables.values() if variable.is_recorded
-    )
+    problem, on_cpu = group.problem, hardware.platform == "cpu"
+    cells = problem.horizon * problem.num_states * problem.num_actions
+    report = sum(v.bytes for v in group.footprint.variables.values() if v.is_recorded)
     stops = int(np.clip(_REPORT_BYTES // max(report, 1), 8, 256))
-    run_bytes = 2 * footprint.state_bytes + stops * report + 200 * problem.horizon
-    mdp_bytes = (
-        4 * sum(leaf.nbytes for leaf in jax.tree.leaves(group.widest[0]))
-        + 32 * rows * problem.num_actions
+    sizes = _Sizes(
+        run=2 * group.footprint.state_bytes + stops * report + 200 * problem.horizon,
+        mdp=4 * sum(leaf.nbytes for leaf in jax.tree.leaves(group.widest[0])) + 32 * cells,
+        policy=4 * (cells + cells // problem.horizon),
     )
-    policy_bytes = 4 * problem.num_actions * (rows + problem.num_states)  # in a block, at the most
-    fits("one run", run_bytes + mdp_bytes, "use a smaller MDP or agent", hardware.memory)
-    if rows * problem.num_actions >= _LARGEST_INDEX:
-        raise ValueError(f"H x S x A is {rows * problem.num_actions:,}: it must stay below 2^31")
+    is_forward = ForwardEvaluator.is_faster(group.widest[0])
+    if is_forward:
+        sizes = sizes._replace(mdp=sizes.mdp + 16 * cells * (problem.num_states + VECTOR))
+    fits("one run", sum(sizes), "use a smaller MDP or agent", hardware.memory)
+    if cells >= _LARGEST_INDEX:
+        raise ValueError(f"H x S x A is {cells:,}: it must stay below 2^31")
 
     budget = min(hardware.memory / 4, _CPU_MEMORY if on_cpu else math.inf)
-    most = min(budget // run_bytes, _LARGEST_INDEX // (rows * problem.num_actions * _GPU_BLOCK))
-    widest = most
+    most = widest = int(min(budget // sizes.run, _LARGEST_INDEX // (cells * _GPU_BLOCK)))
     if on_cpu:
         most = min(most, max(_POLICIES, _power_of_two(_STEPS // problem.horizon)))
         if not group.touches_few_cells:
-            most = min(most, _CORE_CACHE // footprint.state_bytes)
-        widest = most if problem.num_states <= _VECTOR else min(most, _POLICIES)
+            most = min(most, _CORE_CACHE // group.footprint.state_bytes)
+        cached = max(_LAYER // problem.num_states, _STEPS // (4 * problem.horizon), _POLICIES)
+        widest = most if is_forward else min(most, _power_of_two(cached))
 
-    width = _even_share(lanes, int(widest), math.ceil(hardware.slots / mdps))
-    height = int(min(most // width, budget // mdp_bytes, math.ceil(mdps / hardware.slots)))
-    height = math.ceil(mdps / math.ceil(mdps / max(height, 1)))
-    block = min(
-        _POLICIES // width if on_cpu else _GPU_BLOCK, gap, budget // (policy_bytes * width * height)
-    )
-    tile = Tile(problem, height, width, _power_of_two(block), hardware.platform, owns_compiler=True)
-    return Shape(
-        tile, stops, tile.runs * (run_bytes + tile.block * policy_bytes) + height * mdp_bytes
-    )
+    width = _even_share(lanes, widest, math.ceil(hardware.slots / mdps), VECTOR)
+    height = _even_share(mdps, int(min(most // width, budget // sizes.mdp)), hardware.slots, 1)
+    side_by_side = width * height if is_forward else width
+    block = 2 * _POLICIES // (side_by_side + 1) if on_cpu else _GPU_BLOCK
+    block = _power_of_two(min(block, gap, budget // (sizes.policy * width * height)))
+    tile = Tile(problem, height, width, block, hardware.platform, owns_compiler=True)
+    return Shape(tile, stops, tile.runs * (sizes.run + block * sizes.policy) + height * sizes.mdp)
 
 
 def cut(
@@ -87,12 +93,12 @@ def cut(
         yield np.minimum(positions, end - 1), positions < end
 
 
-def _even_share(total: int, most: int, slots: int) -> int:
-    """A width that splits `total` evenly between the slots, with little padding."""
-    most = most // _VECTOR * _VECTOR or _power_of_two(most)
+def _even_share(total: int, most: int, slots: int, unit: int) -> int:
+    """A size of at most `most` that gives each slot as many pieces, in units if it is large."""
+    most = most // unit * unit or max(most, 1)
     pieces = math.ceil(math.ceil(total / most) / slots) * slots
-    width = math.ceil(total / pieces)
-    return math.ceil(width / _VECTOR) * _VECTOR if width > _VECTOR else _power_of_two(2 * width - 1)
+    size = math.ceil(total / pieces)
+    return math.ceil(size / unit) * unit if size > 2 * unit else size
 
 
 def _power_of_two(limit: float) -> int:

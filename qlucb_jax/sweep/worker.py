@@ -43,7 +43,7 @@ def work(task: Task, device: Any, seconds: float, go_on: Callable[[int], bool]) 
         program = program_for(task.program_id, task.shape, task.inputs, device)
         lanes = np.cumsum(task.is_real) - 1  # padding repeats the run before it
         state = program.load({name: array[lanes] for name, array in task.state.items()})
-        inputs = jax.device_put(jax.tree.leaves(task.inputs), device)
+        inputs = jax.tree.leaves(task.inputs)
         episode, last, deadline = task.episode, int(task.record[-1]), time.monotonic() + seconds
         stretches: list[Arrays] = []
         while True:
@@ -71,6 +71,7 @@ def work(task: Task, device: Any, seconds: float, go_on: Callable[[int], bool]) 
         if episode == last:
             variables |= {name: np.asarray(values)[task.is_real] for name, values in finals.items()}
         kept = program.unload(state, task.is_real) if episode < last or task.keeps_state else {}
+        program.recycle(state)
         first, end = np.searchsorted(task.record, [task.episode, episode], "right")
         return Piece(task.runs, episode, task.record[first:end], variables, kept)
 
