@@ -1,12 +1,11 @@
-"""Random streams, and the Gamma, Beta and Dirichlet draws that posterior sampling needs."""
+"""The random streams: which number each run draws at each episode and step."""
 
-import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from qlucb_jax._checks import whole
 
@@ -33,10 +32,9 @@ def episode_origin(stream: Array, episode: Array) -> Array:
     return draws(stream[0], episode) + stream[1]
 
 
-def episode_key(origin: Array, purpose: int) -> Array:
-    """A JAX key for an agent's or a start's own randomness in one episode."""
-    key = jax.random.wrap_key_data(jnp.stack(halves(origin)), impl="philox4x32")
-    return jax.random.fold_in(key, purpose)
+def key_at(start: Array, index: Any) -> Array:
+    """One of `draws` as a JAX key, for an agent's or a start's own randomness."""
+    return jax.random.wrap_key_data(jnp.stack(halves(draws(start, index)), -1), impl="philox4x32")
 
 
 def draws(start: Array, index: Any) -> Array:
@@ -49,45 +47,3 @@ def draws(start: Array, index: Any) -> Array:
 
 def halves(bits: Array) -> tuple[Array, Array]:
     return (bits >> 32).astype(jnp.uint32), bits.astype(jnp.uint32)
-
-
-def log_gamma(key: Array, shape: Array) -> Array:
-    """The logarithms of independent Gamma(shape) draws, in float32.
-
-    This is Marsaglia and Tsang's (2000) rejection method with all draws advancing together,
-    where `jax.random.gamma` loops over them. Logarithms keep tiny shapes from underflowing.
-    """
-    size = math.prod(shape.shape)
-    start, index = jax.random.bits(key, (), jnp.uint64), jnp.arange(size, dtype=jnp.uint64)
-    alpha = shape.astype(jnp.float32).ravel()
-    d = alpha + 2 / 3  # for Gamma(alpha + 1), which is rejected less often
-
-    def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        number, accepted = carry
-        u, v = map(_uniform, halves(draws(start, number * size + index)))
-        y = lax.erf_inv(2 * u - 1) * jnp.sqrt(2 / (9 * d))
-        log_root = jnp.log1p(y)
-        passes = jnp.log(v) < 3 * d * (log_root - y * (1 - y * (1 / 2 - y / 3)))
-        return number + 1, jnp.where(jnp.isnan(accepted) & passes, log_root, accepted)
-
-    pending = jnp.where(d > 0, jnp.float32(jnp.nan), 0)
-    _, log_root = lax.while_loop(lambda c: jnp.isnan(c[1]).any(), attempt, (jnp.uint64(1), pending))
-    shrink = jnp.log(_uniform(halves(draws(start, index))[0])) / alpha
-    return (jnp.log(d) + 3 * log_root + shrink).reshape(shape.shape)
-
-
-def dirichlet(key: Array, concentration: Array) -> Array:
-    """Dirichlet draws along the last axis."""
-    logs = log_gamma(key, concentration)
-    weights = jnp.exp(logs - logs.max(-1, keepdims=True)).astype(float)
-    return weights / weights.sum(-1, keepdims=True)
-
-
-def beta(key: Array, a: Array, b: Array) -> Array:
-    logs = log_gamma(key, jnp.stack(jnp.broadcast_arrays(a, b)))
-    return jax.nn.sigmoid((logs[0] - logs[1]).astype(float))
-
-
-def _uniform(bits: Array) -> Array:
-    """Float32 values strictly between 0 and 1."""
-    return ((bits >> 9).astype(jnp.float32) + 0.5) * 2.0**-23

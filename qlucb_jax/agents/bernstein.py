@@ -48,12 +48,12 @@ class UCBBernstein(CellAgent, Greedy):
     def update_cell(self, cell: Entries, visit: Visit) -> Entries:
         problem, t, horizon = visit.problem, visit.t, float(visit.problem.horizon)
         moments = running_moments(cell, visit.next_value, t)
-        variance = moments["m2"] / t
-        iota = log_term(problem, self.planned_episodes, self.delta, jnp)
-        lower_order = (horizon**7 * problem.num_states * problem.num_actions) ** 0.5 * iota / t
+        iota, inverse = log_term(problem, self.planned_episodes, self.delta, jnp), 1 / t
+        variance, ratio = moments["m2"] * inverse, iota * inverse
+        lower_order = (horizon**7 * problem.num_states * problem.num_actions) ** 0.5 * ratio
         beta = self.bonus_scale * jnp.minimum(
-            self.c_bernstein * (jnp.sqrt(horizon * (variance + horizon) * iota / t) + lower_order),
-            self.c_hoeffding * jnp.sqrt(horizon**3 * iota / t),
+            self.c_bernstein * (jnp.sqrt(horizon * (variance + horizon) * ratio) + lower_order),
+            self.c_hoeffding * jnp.sqrt(horizon**3 * iota) / jnp.sqrt(t),
         )
         alpha = theory.step_size(t, problem.horizon)
         average = towards(cell["average"], visit.reward + visit.next_value, alpha)

@@ -6,6 +6,7 @@ from jax import Array
 
 from qlucb_jax import theory
 from qlucb_jax._checks import within
+from qlucb_jax._loops import row_max, row_sum
 from qlucb_jax.agents.protocol import CellAgent, Entries, Problem, Visit, towards
 
 
@@ -34,5 +35,5 @@ class EpsilonGreedy(CellAgent):
         return best_q
 
     def act(self, q: Array, key: Array) -> Array:
-        is_best = (q == q.max()).astype(float)
-        return self.epsilon / len(q) + (1 - self.epsilon) * is_best / is_best.sum()
+        is_best = (q == row_max(q)).astype(float)
+        return self.epsilon / len(q) + (1 - self.epsilon) * is_best / row_sum(is_best)

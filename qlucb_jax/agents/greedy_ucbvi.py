@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from qlucb_jax.agents.model import Model, ModelAgent, ModelState
+from qlucb_jax._loops import row_max
+from qlucb_jax.agents.model import Model, ModelAgent, ModelState, caps
 from qlucb_jax.agents.protocol import Problem, Trajectory, simplified_bonus
 
 
@@ -21,20 +22,19 @@ class GreedyUCBVI(ModelAgent):
 
     bonus_scale: float = 1.0
 
-    def initial_values(self, problem: Problem) -> Array:
-        return jnp.asarray(problem.cap(jnp.arange(problem.horizon + 1.0)))
-
     def update(
         self, state: ModelState, trajectory: Trajectory, problem: Problem, key: Array
     ) -> ModelState:
         visited = jnp.arange(problem.horizon), trajectory.states
-        v = state.v.at[visited].min(state.q[visited].max(-1))
+        v = state.v.at[visited].min(row_max(state.q[visited]))
         return super().update(state._replace(v=v), trajectory, problem, key)
 
     def plan(self, state: ModelState, problem: Problem, key: Array) -> tuple[Array, Array]:
-        def q_at(step: Array, model: Model, values: Array) -> Array:
-            bonus = self.bonus_scale * simplified_bonus(model.n, problem.cap(step))
-            return model.mean_reward() + model.expect(values, values.mean()) + bonus
+        model = state.model
+        rewards = model.mean_rewards() + self.bonus_scale * simplified_bonus(model.n, caps(problem))
+        layers = (jnp.broadcast_to(t, (problem.horizon, *t.shape[1:]))[:, None] for t in model)
 
-        layers = Model(*(jnp.broadcast_to(t, (problem.horizon, *t.shape[1:])) for t in state.model))
-        return jax.vmap(q_at)(jnp.arange(problem.horizon), layers, state.v[1:]), state.v
+        def following(moves: Array, reward_sums: Array, n: Array, values: Array) -> Array:
+            return Model(moves, reward_sums, n).expect(jnp.uint32(0), values)
+
+        return rewards + jax.vmap(following)(*layers, state.v[1:]), state.v

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from qlucb_jax._checks import one_of, within
+from qlucb_jax._loops import fold, row_max, row_sum
 from qlucb_jax._settings import Settings
 
 Entries = dict[str, Any]  # named arrays, kept for one cell (h, x, a) or one state (h, x)
@@ -168,13 +169,15 @@ def greedy(q: Array, ties: str, key: Array, tolerance: float = 0.0) -> Array:
     """A best action along the last axis. Values within `tolerance` of the maximum tie."""
     if ties == "first" and not tolerance:
         return lax.argmax(q, q.ndim - 1, jnp.int32)
-    is_best = q >= q.max(-1, keepdims=True) - tolerance
-    if ties == "random":
-        draw = jax.random.uniform(key, (*q.shape[:-1], 1))
-        is_best = is_best.cumsum(-1, dtype=float) > draw * is_best.sum(
-            -1, keepdims=True, dtype=float
-        )
-    return lax.argmax(is_best, q.ndim - 1, jnp.int32)
+    is_best = (q >= row_max(q)[..., None] - tolerance).astype(float)
+    rank = jax.random.uniform(key, q.shape[:-1]) * row_sum(is_best) if ties == "random" else 0.0
+
+    def pass_over(action: Any, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        seen = carry[1] + is_best[..., action]
+        return carry[0] + (seen <= rank), seen
+
+    zeros = jnp.zeros(q.shape[:-1], jnp.int32)
+    return fold(q.shape[-1] - 1, pass_over, (zeros, zeros.astype(float)))[0]
 
 
 def towards(old: Any, target: Any, rate: Any) -> Any:

@@ -6,9 +6,9 @@ from typing import ClassVar
 import jax
 from jax import Array
 
-from qlucb_jax import sampling
+from qlucb_jax.agents import variates
 from qlucb_jax._checks import within
-from qlucb_jax.agents.model import ModelAgent, ModelState, backward_induction, weighted_sum
+from qlucb_jax.agents.model import ModelAgent, ModelState, at, backward_induction, weighted_sum
 from qlucb_jax.agents.protocol import Problem, Trajectory
 
 
@@ -40,11 +40,10 @@ class PSRL(ModelAgent):
     def plan(self, state: ModelState, problem: Problem, key: Array) -> tuple[Array, Array]:
         (moves, ones, n), (moves_key, rewards_key) = state.model, jax.random.split(key)
         prior = 1 / problem.num_states if self.prior_count is None else self.prior_count
-        transitions = sampling.dirichlet(moves_key, prior + moves.astype(float))
-        rewards = sampling.beta(rewards_key, 1 + ones, 1 + n - ones)
+        transitions = variates.dirichlet(moves_key, prior + moves.astype(float))
+        rewards = variates.beta(rewards_key, 1 + ones, 1 + n - ones)
 
         def q_at(step: Array, values: Array) -> Array:
-            layer = 0 if self.pooled else step
-            return rewards[layer] + weighted_sum(transitions[layer], values)
+            return at(rewards, step) + weighted_sum(transitions, step, values)
 
         return backward_induction(q_at, problem)

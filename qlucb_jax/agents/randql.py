@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 from jax import Array
 
-from qlucb_jax import sampling
+from qlucb_jax.agents import variates
 from qlucb_jax._checks import whole, within
 from qlucb_jax._settings import static
 from qlucb_jax.agents.protocol import CellAgent, Entries, Greedy, Problem, Visit, towards
@@ -43,7 +43,7 @@ class RandQL(CellAgent, Greedy):
         prior = 1 / problem.num_states if self.prior_count is None else self.prior_count
         n = visit.t + self.kappa * prior
         shapes = jnp.array([[n, (problem.horizon + 1) / self.kappa], [prior, n / self.kappa]])
-        trust, rate = sampling.beta(visit.key, *jnp.repeat(shapes[..., None], self.ensemble, -1))
+        trust, rate = variates.beta(visit.key, *jnp.repeat(shapes[..., None], self.ensemble, -1))
         target = towards(problem.cap(visit.step), visit.reward + visit.next_value, trust)
         ensemble = towards(cell["ensemble"], target, rate)
         return {"q": jnp.minimum(cell["q"], ensemble.max()), "ensemble": ensemble}

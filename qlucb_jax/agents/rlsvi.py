@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
+from qlucb_jax.agents import variates
 from qlucb_jax._checks import one_of
-from qlucb_jax.agents.model import ModelAgent, ModelState, backward_induction
+from qlucb_jax.agents.model import ModelAgent, ModelState, backward_induction, caps
 from qlucb_jax.agents.protocol import Problem
 
 
@@ -32,16 +32,17 @@ class RLSVI(ModelAgent):
         one_of("noise", self.noise, ("simplified", "theorem"))
 
     def plan(self, state: ModelState, problem: Problem, key: Array) -> tuple[Array, Array]:
-        simplified = self.noise == "simplified"
-        normal = jax.random.normal(key, state.q.shape, jnp.float32).astype(float)
-        episode = state.visits[0].sum(dtype=float) + 1
-        beta = problem.num_states * problem.horizon**3 / 2 * jnp.log(2 * state.q.size * episode)
+        model, simplified = state.model, self.noise == "simplified"
+        n = model.n + 1
+        if simplified:
+            spread = 1 / jnp.sqrt(n) + caps(problem) / n
+        else:
+            log = jnp.log(2 * state.q.size * (state.visits[0].sum(dtype=float) + 1))
+            spread = jnp.sqrt(problem.num_states * problem.horizon**3 * log / (2 * n))
+        noise = spread * variates.normal(key, (problem.horizon, n.shape[1]))
+        rewards = model.mean_rewards() + self.bonus_scale * noise
 
         def q_at(step: Array, values: Array) -> Array:
-            model = state.model.at(step)
-            n = model.n + 1
-            spread = 1 / jnp.sqrt(n) + problem.cap(step) / n if simplified else jnp.sqrt(beta / n)
-            following = model.expect(values, values.mean() if simplified else 0)
-            return model.mean_reward() + following + self.bonus_scale * spread * normal[step]
+            return rewards[step] + model.expect(step, values, None if simplified else 0)
 
         return backward_induction(q_at, problem, problem.horizon if simplified else jnp.inf)

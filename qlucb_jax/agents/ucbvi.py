@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from qlucb_jax._checks import one_of
-from qlucb_jax.agents.model import ModelAgent, ModelState, backward_induction
+from qlucb_jax.agents.model import ModelAgent, ModelState, at, backward_induction, caps
 from qlucb_jax.agents.protocol import Problem, simplified_bonus
 from qlucb_jax.theory.bounds import log_term
 
@@ -34,31 +34,31 @@ class UCBVI(ModelAgent):
         return self if self.bonus == "simplified" else super().planning_for(episodes)
 
     def plan(self, state: ModelState, problem: Problem, key: Array) -> tuple[Array, Array]:
+        model, rewards = state.model, state.model.mean_rewards()
+        if self.bonus == "simplified":
+            rewards += self.bonus_scale * simplified_bonus(model.n, caps(problem))
+
         def q_at(step: Array, values: Array) -> Array:
-            model = state.model.at(step)
-            backup = model.mean_reward() + model.expect(values, values.mean())
+            q = at(rewards, step) + model.expect(step, values)
             if self.bonus == "simplified":
-                return backup + self.bonus_scale * simplified_bonus(model.n, problem.cap(step))
-            q = backup + self.bonus_scale * self._theorem_bonus(state, step, values, problem)
-            return jnp.where(model.n > 0, jnp.minimum(q, state.q[step]), state.q[step])
+                return q
+            q += self.bonus_scale * self._theorem_bonus(state, step, values, problem)
+            previous = state.q[step].ravel()
+            return jnp.where(at(model.n, step) > 0, jnp.minimum(q, previous), previous)
 
         return backward_induction(q_at, problem, problem.horizon)
 
     def _theorem_bonus(
         self, state: ModelState, step: Array, values: Array, problem: Problem
     ) -> Any:
-        model, horizon = state.model.at(step), float(problem.horizon)
-        n, log = (
-            jnp.maximum(model.n, 1),
-            log_term(problem, self.planned_episodes, self.delta / 5, jnp),
-        )
+        model, horizon = state.model, float(problem.horizon)
+        n = jnp.maximum(at(model.n, step), 1)
+        log = log_term(problem, self.planned_episodes, self.delta / 5, jnp)
         if self.bonus == "hoeffding":
             return 7 * horizon * log / jnp.sqrt(n)
-        variance = model.expect((values - model.expect(values, 0)[..., None]) ** 2, 0)
+        variance = model.expect(step, (values[:, None] - model.expect(step, values)) ** 2, 0)
         error = 100**2 * horizon**3 * problem.num_states**2 * problem.num_actions * log**2
-        correction = model.expect(
-            jnp.minimum(error / state.arrivals[step].astype(float), horizon**2), 0
-        )
+        correction = model.expect(step, jnp.minimum(error / state.arrivals[step], horizon**2))
         return (
             jnp.sqrt(8 * log * variance / n)
             + 14 * horizon * log / (3 * n)

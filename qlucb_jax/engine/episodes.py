@@ -20,7 +20,8 @@ from qlucb_jax.mdps import MDP
 from qlucb_jax.measures import Context, Measure
 from qlucb_jax.starts import Start, StartView
 
-_UPDATE_KEY, _START_KEY, _INIT_KEY = range(3)  # the purposes of an episode's keys
+# Positions among an episode's draws, far past those of its steps.
+_UPDATE_KEY, _START_KEY, _INIT_KEY = range(2**40, 2**40 + 3)
 
 
 class Fault(enum.IntFlag):
@@ -89,7 +90,9 @@ class Engine:
 
     def begin(self) -> Runs:
         first, zeros = jnp.int32(1), jnp.zeros(self._tile.runs)
-        state = self._learner.init(self._phase(first), _keys(self._origins(first), _INIT_KEY))
+        state = self._learner.init(
+            self._phase(first), sampling.key_at(self._origins(first), _INIT_KEY)
+        )
         last_seen = None
         if self._hides_policy:
             policy = policies_by_run(self._learner.policy(state))
@@ -172,7 +175,7 @@ class Engine:
         # Unless all that reads this policy comes before its update, XLA copies it to be safe.
         start, losses, backlog = lax.optimization_barrier((start, losses, backlog))
         play = self._world.play(policy, start, origins)
-        learned = self._learner.learn(agents, state, play, _keys(origins, _UPDATE_KEY))
+        learned = self._learner.learn(agents, state, play, sampling.draws(origins, _UPDATE_KEY))
         runs = runs._replace(
             agent=learned.state, faults=_flag(runs.faults, learned.is_invalid, Fault.POLICY)
         )
@@ -200,7 +203,7 @@ class Engine:
             return state, jnp.bool_(False), 0
 
         def forget(carry: tuple[Any, Array]) -> tuple[Any, Array]:
-            new = self._learner.init(agents, _keys(origins, _INIT_KEY))
+            new = self._learner.init(agents, sampling.key_at(origins, _INIT_KEY))
             changed = differences(self._learner.policy(carry[0]), self._learner.policy(new))
             return new, changed.sum((0, 1), dtype=jnp.int32)
 
@@ -232,7 +235,9 @@ class Engine:
         )
         if self._hides_policy:
             seen, runs = runs.last_seen, runs._replace(last_seen=seen)
-        view = StartView(jnp.full(len(scale), number), *seen, scale, _keys(origins, _START_KEY))  # type: ignore[call-arg]
+        view = StartView(
+            jnp.full(len(scale), number), *seen, scale, sampling.key_at(origins, _START_KEY)
+        )  # type: ignore[call-arg]
         chosen = jax.vmap(self._start.choose)(view).astype(jnp.int64)
         start = chosen.clip(0, self._tile.problem.num_states - 1)
         faults = _flag(runs.faults, start != chosen, Fault.START)
@@ -268,10 +273,6 @@ class Engine:
             regret,
             gap,
         )
-
-
-def _keys(origins: Array, purpose: int) -> Array:
-    return jax.vmap(lambda origin: sampling.episode_key(origin, purpose))(origins)
 
 
 def _flag(faults: Array, is_faulty: Array | bool, fault: Fault) -> Array:

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from qlucb_jax._loops import fold
 from qlucb_jax.engine import xla
 from qlucb_jax.engine.world import World
 from qlucb_jax.mdps import MDP
@@ -166,7 +167,7 @@ def _sparse(gaps: Array, successors: Array, probabilities: Array, following: Arr
         return total + probabilities[..., j, None] * xla.take(following, successors[..., j])
 
     start = jnp.broadcast_to(gaps[..., None], (*gaps.shape, following.shape[-1]))
-    return xla.fold(successors.shape[-1], add, start)
+    return fold(successors.shape[-1], add, start)
 
 
 def _choose(policy: Array, loss_of: Any, actions: int) -> Array:
@@ -175,7 +176,7 @@ def _choose(policy: Array, loss_of: Any, actions: int) -> Array:
             return jnp.asarray(losses + policy[action].astype(losses.dtype) * loss_of(action))
         return jnp.where(policy == jnp.asarray(action, policy.dtype), loss_of(action), losses)
 
-    return xla.fold(actions, include, loss_of(0) * (0 if policy.ndim == 3 else 1))
+    return fold(actions, include, loss_of(0) * (0 if policy.ndim == 3 else 1))
 
 
 def _merge(table: Array) -> Array:

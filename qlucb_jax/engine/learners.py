@@ -5,8 +5,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
+from qlucb_jax import sampling
+from qlucb_jax._loops import row_max, row_sum
+from qlucb_jax._settings import is_built_in
 from qlucb_jax.agents import CellAgent, EpisodeAgent, Trajectory, Visit
 from qlucb_jax.agents.contract import as_entries
 from qlucb_jax.agents.protocol import Entries
@@ -77,18 +80,17 @@ class CellLearner:
     def policy(self, tables: CellTables) -> Array:
         return tables.policy
 
-    def learn(self, agents: CellAgent, tables: CellTables, play: Play, keys: Array) -> Learned:
+    def learn(self, agents: CellAgent, tables: CellTables, play: Play, origins: Array) -> Learned:
         tile, problem = self._tile, self._problem
         row = tile.apart(tile.row(tile.step_index(), play.states))
         index = tile.apart(row * problem.num_actions + play.actions)
         cell, count = tile.read((tables.cells, tables.visits), index, 4)
         entries = tile.read(tables.entries, row, 3)
         is_greedy = type(agents).act is CellAgent.act  # then the cell played holds max_a Q
-        best_q = cell["q"] if is_greedy else tile.read(tables.cells["q"], row, 3).max(-1)
+        best_q = cell["q"] if is_greedy else row_max(tile.read(tables.cells["q"], row, 3))
         v = self._values(agents, best_q, entries)
-        step_keys = tile.each_step(
-            lambda step, key, _: jax.random.split(jax.random.fold_in(key, step)), keys
-        )
+        steps = tile.step_index().astype(jnp.uint64)
+        visit_keys, act_keys = (sampling.key_at(origins, 2 * steps + i) for i in range(2))
         visits = Visit(
             problem,
             jnp.broadcast_to(tile.step_index(), row.shape).astype(jnp.int32),
@@ -101,7 +103,7 @@ class CellLearner:
             self._value_table(agents, tables)[1:].swapaxes(1, 2),
             entries,
             next_step(entries),
-            step_keys[..., 0],
+            visit_keys,
         )
 
         def update_cell(step: Array, agent: CellAgent, seen: tuple[Entries, Visit]) -> Entries:
@@ -109,20 +111,23 @@ class CellLearner:
 
         def update_state(step: Array, agent: CellAgent, seen: tuple[Array, Visit, Array]) -> Any:
             q, visit, key = seen
-            return as_entries(agent.update_entries(q.max(), visit)), agent.act(q, key)
+            return as_entries(agent.update_entries(row_max(q), visit)), agent.act(q, key)
 
         cell = tile.apart(tile.each_step(update_cell, agents, (cell, visits)))
         cells, counts = tile.write((tables.cells, tables.visits), index, 4, (cell, count + 1))
         q = tile.read(cells["q"], row, 3)
-        entries, choice = tile.apart(
-            tile.each_step(update_state, agents, (q, visits, step_keys[..., 1]))
+        entries, choice = tile.apart(tile.each_step(update_state, agents, (q, visits, act_keys)))
+        is_invalid = (
+            False
+            if is_built_in(agents) or is_greedy
+            else _is_invalid(choice.swapaxes(0, 1), 2, problem.num_actions)
         )
         policy, changed = self._set_policy(tables.policy, play, row, choice)
         return Learned(
             CellTables(policy, cells, counts, tile.write(tables.entries, row, 3, entries)),
             changed,
-            False if is_greedy else _is_invalid(choice.swapaxes(0, 1), 2, problem.num_actions),
-            CellUpdate(index, visits.t, cell["q"], self._values(agents, q.max(-1), entries), v),
+            is_invalid,
+            CellUpdate(index, visits.t, cell["q"], self._values(agents, row_max(q), entries), v),
         )
 
     def view(self, agents: CellAgent, tables: CellTables) -> CellState:
@@ -155,6 +160,7 @@ class CellLearner:
         layers = jnp.arange(len(policy) * actions, dtype=jnp.uint32).reshape(-1, actions, 1)
         index, weights = tile.row(layers, play.states[:, None]), choice.swapaxes(1, 2)
         changed = (tile.read(policy, index, 4) != weights).any(1)
+        index, changed = lax.optimization_barrier((index, changed))  # read first, or XLA copies
         return tile.write(policy, index, 4, weights), changed
 
 
@@ -170,15 +176,24 @@ class EpisodeLearner:
     def policy(self, state: Any) -> Array:
         return self._tile.apart(_as_table(state.policy, self._tile))
 
-    def learn(self, agents: EpisodeAgent, state: Any, play: Play, keys: Array) -> Learned:
+    def learn(self, agents: EpisodeAgent, state: Any, play: Play, origins: Array) -> Learned:
         x, a, y = (
             index.T.astype(jnp.int32) for index in (play.states, play.actions, play.next_states)
         )
         new = jax.vmap(type(agents).update, (0, 0, 0, None, 0))(
-            agents, state, Trajectory(x, a, play.rewards.T, y), self._problem, keys
+            agents,
+            state,
+            Trajectory(x, a, play.rewards.T, y),
+            self._problem,
+            sampling.key_at(origins, 0),
         )
         changed = differences(self.policy(state), self.policy(new))
-        return Learned(new, changed, _is_invalid(new.policy, 3, self._problem.num_actions), None)
+        return Learned(
+            new,
+            changed,
+            False if is_built_in(agents) else _is_invalid(new.policy, 3, self._problem.num_actions),
+            None,
+        )
 
     def view(self, agents: EpisodeAgent, state: Any) -> Any:
         return state
@@ -210,5 +225,5 @@ def _is_invalid(policies: Array, rank_of_actions: int, actions: int) -> Array:
     if policies.ndim == rank_of_actions:
         is_valid = (policies >= 0) & (policies <= actions - 1)
     else:
-        is_valid = (policies >= 0).all(-1) & (abs(policies.sum(-1) - 1) < 1e-5)
+        is_valid = (row_max(-policies) <= 0) & (abs(row_sum(policies) - 1) < 1e-5)
     return ~is_valid.reshape(len(policies), -1).all(1)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from qlucb_jax import planning, sampling
+from qlucb_jax._loops import fold
 from qlucb_jax.engine import xla
 from qlucb_jax.engine.tile import Tile
 from qlucb_jax.mdps.mdp import LAST_DRAW, MDP
@@ -86,9 +87,7 @@ class World:
             weight = xla.take(flat, self.tile.row(step * actions + action, state))
             return jnp.where((weight > 0) & (left >= 0), action, chosen), left - weight
 
-        return xla.fold(actions, consider, (jnp.zeros_like(state), draw.astype(float) * 2.0**-32))[
-            0
-        ]
+        return fold(actions, consider, (jnp.zeros_like(state), draw.astype(float) * 2.0**-32))[0]
 
 
 class _Sampler:

@@ -28,9 +28,15 @@ def compiler_options(platform: str) -> dict[str, Any]:
     if platform != "cpu":
         return {}
     return {
-        # Each core has its own tile, so splitting operations only adds overhead. The second pass
-        # would drop optimization barriers before they can stop a fusion.
-        "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
+        "xla_disable_hlo_passes": ",".join(
+            [
+                "cpu-parallel-task-assigner",  # each core has its own tile already
+                "cse_barrier_expander",  # it drops barriers before they can stop a fusion
+                "small-while-loop-hoisting",  # it fails on a loop that holds a barrier
+            ]
+        ),
+        # The YNNPACK library's reductions are slower than XLA's own along short axes.
+        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
         "xla_cpu_prefer_vector_width": 512,
     }
 
@@ -61,16 +67,6 @@ def when(condition: Array, change: Callable[[T], T], state: T) -> T:
         (condition, state),
     )
     return done[1]
-
-
-def fold(count: int, body: Callable[[Any, T], T], state: T) -> T:
-    """Apply `body(i, state)` for each i, unrolled so that it fuses, in bounded compile time."""
-    if count > 48:
-        looped: T = lax.fori_loop(np.uint32(0), np.uint32(count), body, state, unroll=16)
-        return looped
-    for i in range(count):
-        state = body(i, state)
-    return state
 
 
 def as_one_kernel(function: Callable[[], T]) -> T:
