@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from qlucb_jax.agents import variates
@@ -38,10 +39,14 @@ class PSRL(ModelAgent):
         return super().update(state, trajectory._replace(rewards=flips), problem, key)
 
     def plan(self, state: ModelState, problem: Problem, key: Array) -> tuple[Array, Array]:
-        (moves, ones, n), (moves_key, rewards_key) = state.model, jax.random.split(key)
+        moves, ones, n = state.model
         prior = 1 / problem.num_states if self.prior_count is None else self.prior_count
-        transitions = variates.dirichlet(moves_key, prior + moves.astype(float))
-        rewards = variates.beta(rewards_key, 1 + ones, 1 + n - ones)
+        shapes = [prior + moves.astype(float), 1 + ones[:, None], 1 + (n - ones)[:, None]]
+        logs = variates.log_gamma(key, jnp.concatenate(shapes, 1, jnp.float32))
+        transitions, rewards = (
+            variates.dirichlet(logs[:, :-2]),
+            variates.beta(logs[:, -2], logs[:, -1]),
+        )
 
         def q_at(step: Array, values: Array) -> Array:
             return at(rewards, step) + weighted_sum(transitions, step, values)

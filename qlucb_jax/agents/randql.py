@@ -43,7 +43,8 @@ class RandQL(CellAgent, Greedy):
         prior = 1 / problem.num_states if self.prior_count is None else self.prior_count
         n = visit.t + self.kappa * prior
         shapes = jnp.array([[n, (problem.horizon + 1) / self.kappa], [prior, n / self.kappa]])
-        trust, rate = variates.beta(visit.key, *jnp.repeat(shapes[..., None], self.ensemble, -1))
+        logs = variates.log_gamma(visit.key, jnp.repeat(shapes[..., None], self.ensemble, -1))
+        trust, rate = variates.beta(*logs)
         target = towards(problem.cap(visit.step), visit.reward + visit.next_value, trust)
         ensemble = towards(cell["ensemble"], target, rate)
         return {"q": jnp.minimum(cell["q"], ensemble.max()), "ensemble": ensemble}

@@ -84,7 +84,7 @@ class Engine:
         )
         self._blocks = (
             BlockRegret(self._world, inputs.start is None)
-            if self._needs_regret and not self._is_watched
+            if self._needs_regret and self._precise is None
             else None
         )
 

@@ -89,7 +89,7 @@ class Observers:
 
     def run_axes(self, states: dict[str, Any]) -> dict[str, Any]:
         return {
-            name: (dict.fromkeys(states[name][0], 2), dict.fromkeys(states[name][1], 1))
+            name: (2, dict.fromkeys(states[name][1], 1))
             if isinstance(measure, CellMeasure)
             else jax.tree.map(lambda _: 0, states[name])
             for name, measure in self._measures.items()
@@ -105,11 +105,12 @@ class Observers:
         }
         return self._tile.each_run(one_run, per_mdp, (per_run, more))
 
-    def _init_cells(self, measure: CellMeasure) -> tuple[Entries, Entries]:
+    def _init_cells(self, measure: CellMeasure) -> tuple[Array, Entries]:
         cell, totals = self._tile.each_step(
             lambda *_: tuple(map(as_entries, measure.initial())), ()
         )
-        return self._tile.fill(cell, self._tile.problem.num_actions), totals
+        side_by_side = jnp.stack([cell[name] for name in sorted(cell)], -1)  # one cache line a cell
+        return self._tile.fill(side_by_side, self._tile.problem.num_actions), totals
 
     def _steps(
         self,
@@ -134,15 +135,16 @@ class Observers:
 
     def _visit(
         self, measure: CellMeasure, state: Any, context: Context, steps: Step, index: Array
-    ) -> tuple[Entries, Entries]:
+    ) -> tuple[Array, Entries]:
         def visit(_: Array, agent: Any, seen: Any) -> Any:
             return tuple(map(as_entries, measure.visit(*seen, agent, context.problem)))
 
-        tile, (tables, totals) = self._tile, state
-        cell, totals = tile.each_step(
-            visit, context.agent, (tile.read(tables, index, 4), totals, steps)
-        )
-        return tile.write(tables, index, 4, cell), totals
+        tile, (table, totals), names = self._tile, state, sorted(measure.initial()[0])
+        rows = tile.read(table, index, 4)
+        cell = {name: rows[..., i] for i, name in enumerate(names)}
+        cell, totals = tile.each_step(visit, context.agent, (cell, totals, steps))
+        rows = jnp.stack([tile.apart(cell[name]) for name in names], -1)
+        return tile.write(table, index, 4, rows), totals
 
 
 def _update(measure: Measure, context: Context, state: Any, episode: Episode) -> Any:

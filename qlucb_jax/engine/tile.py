@@ -93,7 +93,13 @@ class Tile:
 
 def next_step(entries: T) -> T:
     """Move leaves `[H, ...]` one step earlier, with zeros after the last step."""
-    moved: T = jax.tree.map(lambda x: jnp.concatenate([x[1:], jnp.zeros_like(x[:1])]), entries)
+
+    def move(x: Array) -> Array:  # a copy into zeros, since XLA does not vectorise a padding
+        return lax.dynamic_update_slice_in_dim(
+            lax.optimization_barrier(jnp.zeros_like(x)), x[1:], 0, 0
+        )
+
+    moved: T = jax.tree.map(move, entries)
     return moved
 
 

@@ -17,7 +17,7 @@ from qlucb_jax.sweep.hardware import Hardware
 _POLICIES = 64  # evaluated side by side on a CPU: four registers
 _STEPS = 4096  # in one episode of a CPU tile: enough to hide dispatch, few enough for the cache
 _LAYER = 2**13  # states x policies whose losses fit the first-level cache
-_CORE_CACHE = 3 * 2**18  # the share of a core's own cache that tables may take
+_CORE_CACHE = 3 * 2**18  # for the tables of an agent that reads them all in each episode
 _CPU_MEMORY = 2**28  # for one tile
 _GPU_BLOCK = 16
 _REPORT_BYTES = 2**12  # of one run's reports in one call
@@ -60,8 +60,8 @@ def choose(group: Group, mdps: int, lanes: int, gap: int, hardware: Hardware) ->
     most = widest = int(min(budget // sizes.run, _LARGEST_INDEX // (cells * _GPU_BLOCK)))
     if on_cpu:
         most = min(most, max(_POLICIES, _power_of_two(_STEPS // problem.horizon)))
-        in_cache = _power_of_two(_CORE_CACHE // group.footprint.state_bytes)
-        most = min(most, max(in_cache, _POLICIES) if group.touches_few_cells else in_cache)
+        if not group.touches_few_cells:
+            most = min(most, _power_of_two(_CORE_CACHE // group.footprint.state_bytes))
         cached = max(_LAYER // problem.num_states, _STEPS // (4 * problem.horizon), _POLICIES)
         widest = most if is_forward else min(most, _power_of_two(cached))
 
