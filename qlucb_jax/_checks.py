@@ -35,7 +35,9 @@ def within(
         inside = (low <= array) & (array <= high) if closed else (low < array) & (array < high)
         if np.all(inside & np.isfinite(array)):
             return
-    if high == math.inf:
+    if low == -math.inf:
+        limits = "or a list of them"
+    elif high == math.inf:
         limits = f"of at least {low:g}" if closed else f"above {low:g}"
     else:
         limits = f"{'' if closed else 'strictly '}between {low:g} and {high:g}"

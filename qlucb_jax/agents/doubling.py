@@ -20,6 +20,7 @@ class Doubling(PhasedAgent):
     expected: bool = False
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not isinstance(self.agent, CellAgent | EpisodeAgent):
             raise ValueError(f"agent must be an agent such as UCBHoeffding(), got {self.agent!r}")
         if getattr(self.agent, "planned_episodes", None) is not None:

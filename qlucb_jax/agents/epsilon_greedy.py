@@ -22,6 +22,7 @@ class EpsilonGreedy(CellAgent):
     epsilon: float = 0.1
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         within("epsilon", self.epsilon, 0, 1)
 
     def initial_cell(self, step: Array, problem: Problem) -> Entries:

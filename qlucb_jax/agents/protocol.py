@@ -69,6 +69,9 @@ class Agent(Settings):
         within("delta", fields.get("delta", 0.5), 0, 1, closed=False)
         within("bonus_scale", fields.get("bonus_scale", 1))
         one_of("ties", fields.get("ties", "first"), ("first", "random"))
+        for field in dataclasses.fields(self):
+            if isinstance(field.default, bool):
+                one_of(field.name, fields[field.name], (False, True))
         if fields.get("planned_episodes") is not None:
             within("planned_episodes", fields["planned_episodes"], 1)
 

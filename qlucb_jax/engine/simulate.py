@@ -44,7 +44,7 @@ def simulate(
     these are. Where `run` would raise an error while running, such as for a start function that
     returns no state, every floating-point measure here is NaN.
     """
-    if not jax.config.read("jax_enable_x64"):
+    if jax.dtypes.canonicalize_dtype(float) != np.float64:
         raise ValueError(
             "simulate needs 64-bit mode, because Q-learning stalls in float32: wrap your outermost "
             'call in `with jax.enable_x64():`, or set jax.config.update("jax_enable_x64", True)'

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qlucb_jax._checks import whole, within
+from qlucb_jax._checks import one_of, whole, within
 from qlucb_jax.mdps.build import Table, from_outcomes, require_room
 from qlucb_jax.mdps.mdp import MDP, Labels
 
@@ -36,6 +36,7 @@ def deep_sea(size: int = 10, *, stochastic: bool = False, seed: int = 0) -> MDP:
     right in each cell. If `stochastic`, going right fails with probability 1 / size.
     """
     size = whole("size", size)
+    one_of("stochastic", stochastic, (False, True))
     require_room(size, size, 2, 3)
     right = _generator(seed).integers(2, size=(size, size, 1, 1)) == np.arange(2)[:, None]
     failure = 1 / size if stochastic else 0

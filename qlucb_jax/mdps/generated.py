@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qlucb_jax._checks import whole, within
+from qlucb_jax._checks import one_of, whole, within
 from qlucb_jax.mdps.build import Table, from_outcomes, require_room
 from qlucb_jax.mdps.mdp import MDP, Labels
 
@@ -43,6 +43,7 @@ def random(
     count: int | None = None,
 ) -> MDP | list[MDP]:
     """An MDP with Dirichlet(`concentration`) rows and U[0, 1] rewards, or a list of `count`."""
+    one_of("stationary", stationary, (False, True))
     within("concentration", concentration, closed=False)
     cells = _cells(count, 1 if stationary else whole("horizon", horizon), num_states, num_actions)
     require_room(*cells, cells[2])

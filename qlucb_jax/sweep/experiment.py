@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from qlucb_jax import sampling
 from qlucb_jax._checks import fits, whole
 from qlucb_jax.agents import Agent
+from qlucb_jax.engine import xla
 from qlucb_jax.engine.record import recorded_episodes
 from qlucb_jax.engine.simulate import problem_of
 from qlucb_jax.mdps import MDP
@@ -36,6 +37,7 @@ class Experiment:
         return agents * seeds * self.outline.episodes * int(self.outline.frame["H"].sum())
 
 
+@xla.own_settings()
 def define(
     agents: Any,
     mdps: Any,

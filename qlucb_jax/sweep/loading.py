@@ -138,4 +138,6 @@ def _concatenate(pieces: list[xr.Dataset], axis: str) -> xr.Dataset:
     ]
     fill = blank | {name: missing(values.dtype) for name, values in pieces[0].data_vars.items()}
     joined = xr.concat(pieces, axis, "all", "different", "equals", fill_value=fill, join="outer")
+    if axis == "agent":
+        joined = joined.assign_coords(order=("agent", np.arange(joined.sizes["agent"])))
     return joined.transpose(*AXES, ...)

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from qlucb_jax.engine import xla
 from qlucb_jax.sweep import tasks
 from qlucb_jax.sweep.experiment import Experiment, define
 from qlucb_jax.sweep.results import Piece, Results
@@ -58,17 +57,9 @@ def run(
     Returns:
         A Dataset with the dimensions (agent, mdp, seed, episode).
     """
-    with xla.own_settings():
-        experiment = define(
-            agents,
-            mdps,
-            episodes=episodes,
-            seeds=seeds,
-            measure=measure,
-            record=record,
-            start=start,
-            shard=shard,
-        )
+    experiment = define(
+        agents, mdps, episodes=episodes, seeds=seeds, measure=measure, record=record, start=start, shard=shard
+    )  # fmt: skip
     outline = experiment.outline
     if outline.keeps_state and out is None:
         raise ValueError('measure "state" keeps the runs in a folder: pass out=')

@@ -1,0 +1,3 @@
+from qlucb_jax.cli import main
+
+main()

@@ -1,0 +1,192 @@
+"""Experiment files: TOML that becomes the arguments of `run`."""
+
+import difflib
+import itertools
+import sys
+import tomllib
+from collections import Counter
+from pathlib import Path
+from typing import Any, Literal
+
+import pydantic
+
+from qlucb_jax import agents, mdps
+from qlucb_jax._checks import one_of
+from qlucb_jax.agents import naming
+from qlucb_jax.cli import catalogue
+
+
+class _Entry(pydantic.BaseModel, extra="allow", strict=True):
+    """Its other keys are parameters, and a list of values makes a grid."""
+
+    name: str
+    label: str | None = None
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class _AgentEntry(_Entry):
+    doubling: bool | Literal["expected"] = False
+
+
+class _MDPEntry(_Entry):
+    bernoulli: bool = False
+
+
+class _Experiment(pydantic.BaseModel, strict=True):
+    episodes: Any
+    seeds: Any
+    mdps: list[_MDPEntry]
+    agents: list[_AgentEntry] = [_AgentEntry(name="UCBHoeffding")]
+    measure: str | list[str] = "regret"
+    record: Any = None
+    start: Any = None
+    device: str | None = None
+
+
+def read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise ValueError(f"{path} is not TOML in UTF-8: {error}") from None
+
+
+def arguments(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The arguments of `run`. Files and modules are looked for in `folder`."""
+    for key in settings:
+        one_of("key", key, _Experiment.model_fields)
+    try:
+        experiment = _Experiment.model_validate(settings)
+    except pydantic.ValidationError as error:
+        raise ValueError(_explain(error.errors()[0])) from None
+    sys.path.append(str(folder))
+    made_agents = [(entry, agent) for entry in experiment.agents for agent in _agents(entry)]
+    made_mdps = [
+        (entry, *made)
+        for entry in experiment.mdps
+        for made in _mdps(entry, folder, experiment.episodes)
+    ]
+    measures = [experiment.measure] if isinstance(experiment.measure, str) else experiment.measure
+    return dict(experiment) | {
+        "agents": _labelled(
+            [
+                (*pair, name)
+                for pair, name in zip(
+                    made_agents, naming.labels([a for _, a in made_agents]), strict=True
+                )
+            ]
+        ),
+        "mdps": _labelled(made_mdps),
+        "measure": [_own_code("measure", name) for name in measures],
+        "start": _own_code("start", experiment.start),
+    }
+
+
+def _explain(error: Any) -> str:
+    where = ".".join(str(part + 1 if isinstance(part, int) else part) for part in error["loc"])
+    if error["type"] != "missing":
+        return f"{where}: {error['msg']}, got {error['input']!r}"
+    near = difflib.get_close_matches(
+        error["loc"][-1], error["input"].keys() - _Experiment.model_fields.keys()
+    )
+    if near:
+        return f"unknown key {near[0]!r}: did you mean {error['loc'][-1]!r}?"
+    return f"{where} is missing: set it in the file or by an option"
+
+
+def _agents(entry: _AgentEntry) -> list[agents.Agent]:
+    agent_class, parameters = (
+        catalogue.find("agent", entry.name, catalogue.AGENTS),
+        entry.parameters,
+    )
+    for name in parameters.keys() - {"step_size"}:
+        _require_plain(name, parameters[name])
+    if "step_size" in parameters:
+        given = parameters["step_size"]
+        parameters["step_size"] = [
+            _schedule(each) for each in (given if isinstance(given, list) else [given])
+        ]
+    catalogue.check_parameters(agent_class, parameters, _AgentEntry.model_fields)
+    made = naming.grid(agent_class, **parameters)
+    return (
+        [agents.Doubling(each, entry.doubling == "expected") for each in made]
+        if entry.doubling
+        else made
+    )
+
+
+def _schedule(table: Any) -> Any:
+    """An optax schedule from its name and arguments, or the user's own as `module:function`."""
+    import optax
+
+    if not isinstance(table, dict) or not isinstance(table.get("name"), str):
+        return _own_code("step_size", table)
+    options = dict(table)
+    make = catalogue.find(
+        "schedule",
+        options.pop("name"),
+        {k: v for k, v in vars(optax).items() if "schedule" in k or "decay" in k},
+    )
+    catalogue.check_parameters(make, options)
+    return make(**options)
+
+
+def _mdps(entry: _MDPEntry, folder: Path, episodes: Any) -> list[tuple[mdps.MDP, str]]:
+    """The entry's MDPs, each with a name that says what varies."""
+    make, parameters = _maker(entry.name, folder), entry.parameters
+    if make in (mdps.hard_instance, mdps.hard_family):
+        parameters.setdefault("episodes", episodes)
+    catalogue.check_parameters(make, parameters, _MDPEntry.model_fields)
+    axes = {k: v for k, v in parameters.items() if isinstance(v, list) and k != "start"}
+    made = []
+    for values in itertools.product(*axes.values()):
+        chosen = dict(zip(axes, values, strict=True))
+        found, suffix = make(**parameters | chosen), "".join(f" {k}={v}" for k, v in chosen.items())
+        for mdp in found if isinstance(found, list) else [found]:
+            made.append(
+                (mdps.with_bernoulli_rewards(mdp) if entry.bernoulli else mdp, mdp.name + suffix)
+            )
+    if not made:
+        raise ValueError(f"a list of values for {entry.name} is empty: give it at least one")
+    return made
+
+
+def _maker(name: str, folder: Path) -> Any:
+    def file(horizon: int | None = None, start: Any = None) -> mdps.MDP:
+        return mdps.from_file(folder / Path(name).expanduser(), horizon=horizon, start=start)
+
+    def gymnasium(horizon: int) -> mdps.MDP:
+        return mdps.from_gymnasium(name.removeprefix("gymnasium:"), horizon=horizon)
+
+    if name.startswith("gymnasium:"):
+        return gymnasium
+    is_file = Path(name).suffix and ":" not in Path(name).name
+    return file if is_file else catalogue.find("MDP", name, catalogue.FAMILIES)
+
+
+def _labelled(made: list[tuple[Any, Any, str]]) -> dict[str, Any]:
+    """Label things by their entry's label, adding their own name if the entry made several."""
+    counts = Counter(id(entry) for entry, _, _ in made)
+    labels = [
+        name
+        if entry.label is None
+        else entry.label
+        if counts[id(entry)] == 1
+        else f"{entry.label}: {name}"
+        for entry, _, name in made
+    ]
+    return dict(zip(naming.distinct(labels), (value for _, value, _ in made), strict=True))
+
+
+def _own_code(kind: str, value: Any) -> Any:
+    if not (isinstance(value, str) and ":" in value):
+        return value
+    found = catalogue.find(kind, value, {})
+    return found() if isinstance(found, type) else found
+
+
+def _require_plain(name: str, value: Any) -> None:
+    if isinstance(value, dict):
+        raise ValueError(f"{name} must be a value or a list of values, not a table")

@@ -1,0 +1,89 @@
+"""An agent's tables as maps. They need the measure "tables"."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.colors import PowerNorm
+from matplotlib.ticker import MaxNLocator
+
+from qlucb_jax._checks import whole
+from qlucb_jax.plot.canvas import Canvas, Labels, Styles
+from qlucb_jax.stats.samples import restore_axes
+
+
+def visits(
+    results: xr.Dataset,
+    *,
+    grid: tuple[int, int] | None = None,
+    ax: Any = None,
+    labels: Labels = None,
+    styles: Styles = None,
+) -> Any:
+    """The mean visits to each state at each step, in a panel for each agent and MDP.
+
+    With `grid=(rows, columns)`, the states are laid out as a grid world and the steps add up.
+    `styles` takes properties of Matplotlib's `imshow` for each agent.
+    """
+    counts = _table(results, "visits")
+    counts = counts.clip(min=0).sum("action").where(counts.max("action") >= 0)
+    return _draw(
+        counts.sum("step", min_count=1) if grid else counts, "Mean visits", grid, ax, labels, styles
+    )
+
+
+def values(
+    results: xr.Dataset,
+    *,
+    grid: tuple[int, int] | None = None,
+    step: int = 0,
+    ax: Any = None,
+    labels: Labels = None,
+    styles: Styles = None,
+) -> Any:
+    """The agent's mean V, drawn as `visits` is. With `grid`, it is V at `step`."""
+    v = _table(results, "v")
+    if grid:
+        v = v.isel(step=whole("step", step, 0, v.sizes["step"] - 1))
+    return _draw(v, f"Mean V at step {step}" if grid else "Mean V", grid, ax, labels, styles)
+
+
+def _table(results: xr.Dataset, name: str) -> xr.DataArray:
+    if name not in getattr(results, "data_vars", ()):
+        raise ValueError('these results lack the tables: run with measure="tables"')
+    axes = ("agent", "mdp", "seed", "step", "state", *["action"] * (name == "visits"))
+    return restore_axes(results[name], axes).transpose(*axes).mean("seed", skipna=False)
+
+
+def _draw(
+    table: xr.DataArray,
+    name: str,
+    grid: tuple[int, int] | None,
+    ax: Any,
+    labels: Labels,
+    styles: Styles,
+) -> Any:
+    pairs = list(itertools.product(table["mdp"].values.tolist(), table["agent"].values.tolist()))
+    if grid and np.prod(grid) != table.sizes["state"]:
+        raise ValueError(f"grid={grid} does not hold the {table.sizes['state']} states")
+    canvas = Canvas([(agent, mdp) for mdp, agent in pairs], ax, labels, None)
+    for panel, (mdp, agent) in zip(canvas.axes, pairs, strict=True):
+        shared = table.sel(mdp=mdp).dropna("state", how="all")
+        image = shared.sel(agent=agent)
+        image = image.values.reshape(grid) if grid else image.dropna("step", how="all").values.T
+        # Agents share a scale. Visits pile up in a few states, so theirs is stretched near 0.
+        norm = PowerNorm(
+            0.5 if name == "Mean visits" else 1, float(shared.min()), float(shared.max())
+        )
+        options = {
+            "cmap": "viridis",
+            "norm": norm,
+            "aspect": "auto",
+            "origin": "upper" if grid else "lower",
+        }
+        drawn = panel.imshow(image, **options | dict((styles or {}).get(agent, {})))  # type: ignore[arg-type]
+        panel.figure.colorbar(drawn, ax=panel, label=name, ticks=MaxNLocator(4))
+        for axis in (panel.xaxis, panel.yaxis):
+            axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    return canvas.finish(*(("Column", "Row") if grid else ("Step", "State")))
