@@ -70,7 +70,7 @@ def fits(what: str, size: float, fix: str, memory: float | None = None) -> None:
     limit = 0.8 * (host_memory() if memory is None else memory)
     if size > limit:
         raise ValueError(
-            f"{what} needs {in_bytes(size)} of memory and the limit here is {in_bytes(limit)}: {fix}"
+            f"{what} needs {in_bytes(size)} of memory, and the limit is {in_bytes(limit)}: {fix}"
         )
 
 

@@ -32,7 +32,7 @@ def episode_origin(stream: Array, episode: Array) -> Array:
     return draws(stream[0], episode) + stream[1]
 
 
-def key_at(start: Array, index: Any) -> Array:
+def key_at(start: Array, index: Any) -> Any:
     """One of `draws` as a JAX key, for an agent's or a start's own randomness."""
     return jax.random.wrap_key_data(jnp.stack(halves(draws(start, index)), -1), impl="philox4x32")
 

@@ -1,4 +1,4 @@
-"""Show the √K rate at the certified c1 beside the bound, and the hard family beside the lower bound.
+"""Show the √K rate at the certified c1 beside the bound, and the hard family beside its own.
 
 On one MDP regret turns logarithmic, so the rate is that of the worst of 25 reward gaps, with a
 separate run for each K.
@@ -35,9 +35,8 @@ def main():
         print("| {:,} | {:,.0f} | {:,.0f} |".format(*row))
     print(f"| Exponent | {exponent(EPISODES, regrets):.3f} | {exponent(EPISODES, bounds):.3f} |")
 
-    print(
-        "\n| K | Certified c1 | c1 = 0.01 | Bound for the family | Theorem 9 |\n|---|---|---|---|---|"
-    )
+    print("\n| K | Certified c1 | c1 = 0.01 | Family's bound | Theorem 9 |")
+    print("|---|---|---|---|---|")
     agents = ql.grid(ql.agents.UCBHoeffding, c1=[ql.theory.C1, 0.01])
     for k in (1_000, 10_000, 100_000):
         family = ql.mdps.hard_family(episodes=k)

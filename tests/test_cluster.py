@@ -34,10 +34,12 @@ def test_dask_a_killed_worker_a_process_pool_and_an_agent_in_main(python, tmp_pa
                 return ql.run(Mine(1.0), ql.mdps.river_swim(), episodes=4000, seeds=2048, **options)
 
             local = run(out=sys.argv[1])
-            cluster = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-            with distributed.Client(**cluster) as client:
+            cluster = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
+            with distributed.Client(**cluster, dashboard_address=None) as client:
                 def kill_a_busy_worker():
-                    while not (busy := [w for w, t in client.processing().items() if "work_" in str(t)]):
+                    busy = []
+                    while not busy:
+                        busy = [w for w, t in client.processing().items() if "work_" in str(t)]
                         time.sleep(0.01)
                     os.kill(pids[busy[0]], signal.SIGKILL)
 

@@ -57,7 +57,9 @@ def test_contract(agent, changes, tmp_path, compilations):
     before = len(compilations)
     run(agent, "halves", episodes=37)
     assert run(agent, "halves").identical(whole)
-    assert (run(dataclasses.replace(agent, **changes), "other").regret != whole.regret).any()
+    assert (
+        run(dataclasses.replace(agent, **changes), "other").regret.values != whole.regret.values
+    ).any()
     assert len(compilations) == before
 
     alone = run(agent, "alone", seeds=[7])
@@ -88,7 +90,7 @@ def test_the_page_on_extending_runs():
 
 @dataclass(frozen=True)
 class Counting(agents.CellAgent):
-    """Q is minus the visits; a state counts its visits, and a cell copies the next state's count."""
+    """Q is minus the visits, a state counts its own, and a cell copies the next state's count."""
 
     def initial_cell(self, step, problem):
         return {"q": 0, "copied": -1}
@@ -150,7 +152,7 @@ def test_a_users_stochastic_policy_is_evaluated_exactly():
         (
             Counting,
             "update_cell",
-            lambda _, cell, visit: cell if visit.t > 1 else cell,
+            lambda _, cell, visit: cell if visit.t > 1 else {},
             "jnp.where",
         ),
         (Counting, "update_cell", lambda _, cell, visit: cell | {"q": 0 / (visit.t - 1)}, "NaN"),

@@ -6,7 +6,7 @@ import pytest
 import reference as ref
 import scipy.sparse
 import scipy.stats
-import workloads
+from bench import workloads
 
 import qlucb_jax as ql
 from qlucb_jax import mdps

@@ -54,11 +54,8 @@ def test_a_run_ignores_its_company_and_what_is_kept(batch):
     assert (results.visits.sel(mdp="other", state=3) == -1).all()
 
 
-def test_simulate_repeats_run_under_the_callers_jit_and_vmap(batch, x64):
-    chex.clear_trace_counter()
-
+def test_simulate_repeats_run_under_the_callers_jit_and_vmap(batch, x64, compilations):
     @jax.jit
-    @chex.assert_max_traces(1)
     def final_regret(c1s, mdps, seeds):
         def one(c1, mdp, seed):
             return ql.simulate(agents.UCBHoeffding(c1), mdp, ql.key(seed), 400).measures["regret"][
@@ -72,6 +69,7 @@ def test_simulate_repeats_run_under_the_callers_jit_and_vmap(batch, x64):
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
         found = final_regret(np.array([0.1, 0.002]), mdps, np.arange(5))
         again = final_regret(np.array([0.002, 0.3]), mdps, np.arange(5))
+    assert len(compilations) == 1
     assert_same_runs(found[1, 1], batch[:5, -1])
     assert_same_runs(again[0], found[1])
 

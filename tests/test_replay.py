@@ -23,7 +23,7 @@ K = 150
 
 
 def awkward():
-    """Step-dependent, with rewards outside [0, 1] that depend on the outcome, and a random start."""
+    """Step-dependent, with a random start, and rewards beyond [0, 1] that follow the outcome."""
     rng = np.random.default_rng(0)
     p, r = rng.dirichlet(np.ones(4), (4, 4, 3)), rng.normal(0, 3, (4, 4, 3, 4))
     return ql.mdps.from_arrays(p, transition_rewards=r, horizon=4, start=[0.5, 0, 0.2, 0.3])

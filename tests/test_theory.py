@@ -173,7 +173,8 @@ def test_a_small_constant_loses_optimism():
     results = monitor(agent, mdps, 3000, 5)
     assert results.optimistic[..., -1].mean() < 0.3
     np.testing.assert_array_equal(
-        results.optimistic, ~(results.first_pessimistic_episode <= results.episode)
+        results.optimistic,
+        ~(results.first_pessimistic_episode <= results.episode).transpose(..., "episode"),
     )
     plain = ql.run(agent, mdps, episodes=3000, seeds=5, measure="optimism")
     np.testing.assert_array_equal(

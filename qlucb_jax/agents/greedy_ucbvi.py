@@ -32,9 +32,9 @@ class GreedyUCBVI(ModelAgent):
     def plan(self, state: ModelState, problem: Problem, key: Array) -> tuple[Array, Array]:
         model = state.model
         rewards = model.mean_rewards() + self.bonus_scale * simplified_bonus(model.n, caps(problem))
-        layers = (jnp.broadcast_to(t, (problem.horizon, *t.shape[1:]))[:, None] for t in model)
-
-        def following(moves: Array, reward_sums: Array, n: Array, values: Array) -> Array:
-            return Model(moves, reward_sums, n).expect(jnp.uint32(0), values)
-
-        return rewards + jax.vmap(following)(*layers, state.v[1:]), state.v
+        # Each step backs up the stored values of the next, so all steps go at once.
+        layers = jax.tree.map(lambda table: table[:, None], model)
+        expect = jax.vmap(Model.expect, (None if self.pooled else 0, None, 0))
+        return rewards + expect(
+            model if self.pooled else layers, jnp.uint32(0), state.v[1:]
+        ), state.v

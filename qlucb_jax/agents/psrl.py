@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from qlucb_jax.agents import variates
 from qlucb_jax._checks import within
+from qlucb_jax.agents import variates
 from qlucb_jax.agents.model import ModelAgent, ModelState, at, backward_induction, weighted_sum
 from qlucb_jax.agents.protocol import Problem, Trajectory
 

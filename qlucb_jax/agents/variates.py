@@ -17,7 +17,6 @@ from qlucb_jax.sampling import draws
 _SINE = [(-1) ** i / math.factorial(2 * i + 1) for i in range(7)]  # sin(x)/x, in powers of x²
 _LOG_TAIL = [(-1) ** (i + 1) / (i + 4) for i in range(5)]  # ln(1 + y) from y⁴ on, over y⁴
 _COLUMN = 16  # draws that share one retry at a time
-_apart = lax.optimization_barrier  # keeps each stage a flat loop of its own, which vectorises
 
 
 def normal(key: Array, shape: tuple[int, ...]) -> Array:
@@ -89,14 +88,22 @@ def _gaussian(bits: Array) -> Array:
     return jnp.sqrt(-2 * jnp.log(u)) * angle * _polynomial(_SINE, angle**2)
 
 
-def _polynomial(coefficients: list[float], x: Array) -> Any:
-    return coefficients[0] + (x * _polynomial(coefficients[1:], x) if coefficients[1:] else 0)
+def _polynomial(coefficients: list[float], x: Array) -> Array:
+    value = jnp.zeros_like(x)
+    for coefficient in reversed(coefficients):
+        value = value * x + coefficient
+    return value
 
 
 def _uniform(bits: Array, first: int, count: int) -> Array:
     """Values strictly between 0 and 1, from `count` bits."""
     field = (bits >> first).astype(jnp.int32) & (2**count - 1)
-    return (field.astype(jnp.float32) + 0.5) * 2.0**-count
+    return (field.astype(jnp.float32) + 0.5) / (1 << count)
+
+
+def _apart(array: Array) -> Array:
+    """End a stage, so that each is one flat loop, which vectorises."""
+    return jnp.asarray(lax.optimization_barrier(array))
 
 
 def _flat(array: Array) -> Array:

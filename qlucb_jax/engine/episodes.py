@@ -1,6 +1,7 @@
 """The loop over episodes."""
 
 import enum
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,9 +12,9 @@ from qlucb_jax import sampling
 from qlucb_jax.agents.protocol import Agent, CellAgent, Entries, PhasedAgent, learner_of
 from qlucb_jax.engine import xla
 from qlucb_jax.engine.evaluation import Evaluator
-from qlucb_jax.engine.regret import Backlog, BlockRegret
 from qlucb_jax.engine.learners import CellLearner, EpisodeLearner, differences, policies_by_run
 from qlucb_jax.engine.observers import Observers
+from qlucb_jax.engine.regret import Backlog, BlockRegret
 from qlucb_jax.engine.tile import Tile
 from qlucb_jax.engine.world import World
 from qlucb_jax.mdps import MDP
@@ -192,7 +193,9 @@ class Engine:
             runs.measures, self._context(runs, number, agents), play, policy,
             met if self._needs_losses else None, switches, restarted, learned.update,
         )  # fmt: skip
-        last_change = jnp.where(restarted | learned.changed.any(), number, loop.last_change)
+        # Among a GPU's many runs some policy always changes, and asking costs kernels.
+        has_changed = restarted | learned.changed.any() if tile.platform == "cpu" else True
+        last_change = jnp.where(has_changed, number, loop.last_change)
         return _Loop(runs._replace(measures=measures), number, last_change, backlog)
 
     def _restart(
@@ -246,10 +249,8 @@ class Engine:
     def _phase(self, number: Array) -> Agent:
         if not isinstance(self._agents, PhasedAgent):
             return self._agents
-        phase = jax.vmap(
-            lambda agent: agent.phase(number, self._tile.problem), axis_size=self._tile.runs
-        )
-        agents: Agent = phase(self._agents)
+        rule = partial(type(self._agents).phase, episode=number, problem=self._tile.problem)
+        agents: Agent = jax.vmap(rule, axis_size=self._tile.runs)(self._agents)
         return self._tile.apart(agents)
 
     def _origins(self, number: Array) -> Array:

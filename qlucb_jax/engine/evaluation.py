@@ -43,7 +43,7 @@ class Evaluator:
         """W `[H, G, P]`, of actions `[H, G, P]` or probabilities `[H, A, G, P]`."""
 
         def back(following: Array, step: Array) -> tuple[Array, Array]:
-            losses = self._backup(*self._layer(policies, step), following)
+            losses = self._backup(following, *self._layer(policies, step))
             return losses, losses
 
         end, steps = (
@@ -63,7 +63,7 @@ class Evaluator:
             return losses if rows is None else losses[rows]
 
         def back(i: Array, following: Array) -> Array:
-            return self._backup(*self._layer(policies, last - i), following)
+            return self._backup(following, *self._layer(policies, last - i))
 
         end = last + (rows is None)
         if end > 1:
@@ -71,7 +71,7 @@ class Evaluator:
         if rows is None:
             return losses
         policy, *tables = self._layer(policies, 0)
-        return self._backup(policy[..., rows, :], *(table[rows] for table in tables), losses)
+        return self._backup(losses, policy[..., rows, :], *(table[rows] for table in tables))
 
     def _layer(self, policies: Array, step: Any) -> list[Array]:
         tables = policies, self._gaps, self._successors, self._probabilities
@@ -81,7 +81,7 @@ class Evaluator:
         return self._tile.kernel(loop) if self._is_fused else loop()
 
     def _backup(
-        self, policy: Array, gaps: Array, successors: Array, probabilities: Array, following: Array
+        self, following: Array, policy: Array, gaps: Array, successors: Array, probabilities: Array
     ) -> Array:
         actions = gaps.shape[1]
         if self._is_fused:
@@ -170,7 +170,7 @@ def _sparse(gaps: Array, successors: Array, probabilities: Array, following: Arr
     return fold(successors.shape[-1], add, start)
 
 
-def _choose(policy: Array, loss_of: Any, actions: int) -> Array:
+def _choose(policy: Array, loss_of: Callable[[Any], Array], actions: int) -> Array:
     def include(action: Any, losses: Array) -> Array:
         if policy.ndim == 3:
             return jnp.asarray(losses + policy[action].astype(losses.dtype) * loss_of(action))

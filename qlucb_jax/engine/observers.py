@@ -137,7 +137,8 @@ class Observers:
         self, measure: CellMeasure, state: Any, context: Context, steps: Step, index: Array
     ) -> tuple[Array, Entries]:
         def visit(_: Array, agent: Any, seen: Any) -> Any:
-            return tuple(map(as_entries, measure.visit(*seen, agent, context.problem)))
+            cell, totals, step = seen
+            return tuple(map(as_entries, measure.visit(cell, totals, step, agent, context.problem)))
 
         tile, (table, totals), names = self._tile, state, sorted(measure.initial()[0])
         rows = tile.read(table, index, 4)

@@ -46,7 +46,7 @@ class Tile:
         """Stop fusion here. On a CPU, arithmetic fused with a gather is not vectorised."""
         return jax.tree.map(lax.optimization_barrier, tree) if self.platform == "cpu" else tree
 
-    def kernel(self, function: Callable[[], T]) -> T:
+    def kernel(self, function: Callable[[], Array]) -> Array:
         """Run a loop of small operations with as little overhead as the device allows."""
         is_possible = self.platform == "cpu" and self.owns_compiler
         return xla.as_one_kernel(function) if is_possible else function()
@@ -57,11 +57,13 @@ class Tile:
         return self.apart(found)
 
     def write(self, tables: T, index: Array, axes: int, entries: T) -> T:
+        """Set them, in place: a scatter fused with a read of its own table would copy it."""
+
         def write_one(table: Array, values: Array) -> Array:
             flat = table.reshape(-1, *table.shape[axes:])
             return xla.put(flat, index, values.astype(table.dtype)).reshape(table.shape)
 
-        written: T = jax.tree.map(write_one, tables, self.apart(entries))
+        written: T = jax.tree.map(write_one, tables, lax.optimization_barrier(entries))
         return written
 
     def each_step(self, rule: Callable[..., T], per_run: Any, per_step: Any = ()) -> T:

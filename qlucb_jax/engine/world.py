@@ -47,7 +47,7 @@ class World:
     def play(self, policy: Array, start: Array, origins: Array) -> Play:
         """Follow a fixed policy. The step loop writes no table, so XLA copies none."""
         tile, outcomes, actions = self.tile, self._outcomes, self.tile.problem.num_actions
-        draws = sampling.halves(sampling.draws(origins, tile.step_index()))
+        draws: Any = sampling.halves(sampling.draws(origins, tile.step_index()))
         draws = draws if policy.ndim == 4 else (draws[0], None)
 
         def move(carry: tuple[Array, Array], draw: Any) -> tuple[tuple[Array, Array], Array]:

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
@@ -69,13 +68,18 @@ def when(condition: Array, change: Callable[[T], T], state: T) -> T:
     return done[1]
 
 
-def as_one_kernel(function: Callable[[], T]) -> T:
+def as_one_kernel(function: Callable[[], Array]) -> Array:
     """Compile `function`, loops and all, into one CPU kernel, saving a dispatch per operation.
 
     The attributes are those that XLA puts on its own small loops. Such a kernel can hold no
     scatter, product, reduction or barrier.
     """
-    leaves, structure = jax.tree.flatten(jax.jit(function)())
-    leaves[0] = set_xla_metadata(leaves[0], xla_cpu_small_call=True, inlineable=False)
-    result: T = jax.tree.unflatten(structure, leaves)
-    return result
+    inputs = jax.make_jaxpr(function)().consts
+
+    def kernel() -> tuple[Array, Any]:
+        # XLA aborts on an input that it has simplified away, as it does if S, A or H is 1.
+        return function(), sum(array.ravel()[0].astype(jnp.float32) for array in inputs)
+
+    result, keepsake = jax.jit(kernel)()
+    result = set_xla_metadata(result, xla_cpu_small_call=True, inlineable=False)
+    return jnp.asarray(lax.optimization_barrier((result, keepsake))[0])

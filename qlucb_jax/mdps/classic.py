@@ -74,7 +74,8 @@ def six_arms(horizon: int = 20) -> MDP:
 def _line(num_states: int) -> Table:
     """The state to the left, the state itself and the state to the right, as [S, 1, 3]."""
     require_room(num_states, 2, 3)
-    return np.clip(np.arange(num_states)[:, None, None] + np.arange(-1, 2), 0, num_states - 1)
+    neighbours: Table = np.arange(num_states)[:, None, None] + np.arange(-1, 2)
+    return neighbours.clip(0, num_states - 1)
 
 
 def _generator(seed: int) -> np.random.Generator:

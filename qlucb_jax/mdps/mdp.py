@@ -79,7 +79,7 @@ def stack(mdps: Sequence[MDP]) -> MDP:
         raise ValueError(
             f"stack needs MDPs with one (S, A, H), got {sorted(sizes)}: ql.run takes mixed sizes"
         )
-    leaves = {}
+    leaves: dict[str, Any] = {}
     for name in _LEAVES:
         arrays = [np.asarray(getattr(mdp, name)) for mdp in mdps]
         shape = tuple(map(max, zip(*{array.shape for array in arrays}, strict=True)))

@@ -93,7 +93,7 @@ class CellMeasure(Measure, ABC):
 
     @abstractmethod
     def initial(self) -> tuple[Entries, Entries]:
-        """A cell's entries, of which there is at least one, and a step's totals. All are scalars."""
+        """A cell's entries, at least one, and a step's totals. All are scalars."""
 
     @abstractmethod
     def visit(

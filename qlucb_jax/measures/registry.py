@@ -30,7 +30,7 @@ BY_NAME: dict[str, Measure] = {
 
 def as_measures(measure: Any) -> dict[str, Measure]:
     """The measures that the argument `measure=` asks for, by name, in a fixed order."""
-    measures = {}
+    measures: dict[str, Measure] = {}
     for each in measure if isinstance(measure, list | tuple | set) else [measure]:
         if isinstance(each, Measure):
             name = type(each).__name__

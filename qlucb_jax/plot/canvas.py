@@ -96,7 +96,7 @@ class Canvas:
         legend = panel.legend(
             self._entries.values(),
             self._entries,
-            title=meaning and textwrap.fill(meaning, 36),
+            title=meaning and "\n".join(textwrap.fill(line, 36) for line in meaning.splitlines()),
             fontsize="small",
             title_fontsize="small",
             alignment="left",
@@ -124,6 +124,10 @@ def by_mdp(array: xr.DataArray, pool: bool | None) -> tuple[list[str], list[xr.D
     )
 
 
+def dotted(style: dict[str, Any]) -> dict[str, Any]:
+    return {"marker": "o"} | style
+
+
 def shade(ax: Axes, x: Any, low: Any, high: Any, style: dict[str, Any], **options: Any) -> bool:
     """Draw a band where both of its ends are known, and say whether that is everywhere."""
     is_known = np.isfinite(low) & np.isfinite(high)
@@ -134,7 +138,7 @@ def shade(ax: Axes, x: Any, low: Any, high: Any, style: dict[str, Any], **option
 
 def band_text(what: str, confidence: float, is_whole: bool) -> str:
     return f"{what} and {100 * confidence:g}% confidence band" + (
-        "" if is_whole else " (none where runs are too few)"
+        "" if is_whole else "\nNo band where the data are too few"
     )
 
 

@@ -12,6 +12,7 @@ from qlucb_jax.plot.canvas import (
     Styles,
     band_text,
     by_mdp,
+    dotted,
     log_scale,
     shade,
     variable_label,
@@ -61,7 +62,7 @@ def regret(
                 centre, low, high = (x.ravel() for x in intervals.mean(values, method))
             else:
                 centre, low, high = intervals.sample_quantiles(values, levels).reshape(-1, 3).T
-            panel.plot(episodes, centre, **{"marker": "o" if len(episodes) == 1 else ""} | style)
+            panel.plot(episodes, centre, **(dotted(style) if len(episodes) == 1 else style))
             is_whole &= shade(panel, episodes, low, high, style)
             if np.isfinite(limits[agent]).any():
                 panel.plot(episodes, limits[agent], color=style["color"], linestyle=":")
@@ -80,5 +81,5 @@ def regret(
     meaning = f"Median and {100 * levels[1]:g}–{100 * levels[2]:g}% quantile band"
     meaning = band_text("Mean", method.confidence, is_whole) if band == "mean" else meaning
     return canvas.finish(
-        "Episode", variable_label(array), f"{meaning}; {runs:,} run{'s' * (runs > 1)}"
+        "Episode", variable_label(array), f"{meaning}\n{runs:,} run{'s' * (runs > 1)}"
     )

@@ -86,7 +86,7 @@ def profile(
     labels: Labels = None,
     styles: Styles = None,
 ) -> Any:
-    """A performance profile: the `ecdf`, over all MDPs, of regret as a share of the most possible."""
+    """A performance profile: the `ecdf` over all MDPs of regret as a share of its limit."""
     array = finals(results, variable)
     most = array["episode"].item() * coordinate(array, "H") * coordinate(array, "reward_scale")
     name = f"{final_label(array)} / (K × H × reward range)"

@@ -70,8 +70,8 @@ def _draw(
     canvas = Canvas([(agent, mdp) for mdp, agent in pairs], ax, labels, None)
     for panel, (mdp, agent) in zip(canvas.axes, pairs, strict=True):
         shared = table.sel(mdp=mdp).dropna("state", how="all")
-        image = shared.sel(agent=agent)
-        image = image.values.reshape(grid) if grid else image.dropna("step", how="all").values.T
+        own = shared.sel(agent=agent)
+        image = own.values.reshape(grid) if grid else own.dropna("step", how="all").values.T
         # Agents share a scale. Visits pile up in a few states, so theirs is stretched near 0.
         norm = PowerNorm(
             0.5 if name == "Mean visits" else 1, float(shared.min()), float(shared.max())

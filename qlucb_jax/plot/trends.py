@@ -12,6 +12,7 @@ from qlucb_jax.plot.canvas import (
     Styles,
     band_text,
     by_mdp,
+    dotted,
     final_label,
     log_scale,
     shade,
@@ -55,7 +56,7 @@ def sensitivity(
         levels = intervals.sample_quantiles(clusters(part, pooled), [0.5, 0.1, 0.9]).reshape(-1, 3)
         for number, (name, members) in enumerate(_lines(part, parameter).items()):
             members, style = sorted(members, key=x.__getitem__), canvas.style(name, number)
-            panel.plot(x[members], levels[members, 0], **{"marker": "o"} | style)
+            panel.plot(x[members], levels[members, 0], **dotted(style))
             shade(panel, x[members], levels[members, 1], levels[members, 2], style)
         if np.nanmin(x) > 0 and np.nanmax(x) >= 10 * np.nanmin(x):
             panel.set_xscale("log")
@@ -89,7 +90,7 @@ def scaling(
         ]
     )
     for agent, style in canvas.agents(array):
-        panel.plot(x, found[:, 0, agent], **{"marker": "o"} | style)
+        panel.plot(x, found[:, 0, agent], **dotted(style))
         is_whole &= shade(panel, x, found[:, 1, agent], found[:, 2, agent], style)
     panel.set_xscale("log")
     log_scale(panel, "y", found[:, 0])
@@ -112,11 +113,13 @@ def proof(
     for mdp, panel in enumerate(canvas.axes):
         for agent, style in canvas.agents(array):
             shown = np.where(bounds[agent, mdp] > 0, bounds[agent, mdp], np.nan)
-            panel.plot(shown, np.arange(len(CHAIN)), **{"marker": "o"} | style)
+            panel.plot(shown, np.arange(len(CHAIN)), **dotted(style))
         panel.set_yticks(range(len(CHAIN)), list(CHAIN.values()))
         panel.set(xscale="log", ylim=(len(CHAIN) - 0.5, -0.5))
     meaning = "Median over runs" + (
-        "" if (bounds > 0).all() else "; values of 0 or less are left out"
+        ""
+        if (bounds > 0).all()
+        else "\nLeft out: values of 0 or less, and the theorem where it does not apply"
     )
     return canvas.finish(
         f"Bound on regret at episode {array['episode'].item():,}", "Step of the proof", meaning
@@ -124,7 +127,7 @@ def proof(
 
 
 def _lines(array: xr.DataArray, parameter: str) -> dict[str, list[int]]:
-    """The agents that have `parameter`, grouped under their family and whatever else varies in it."""
+    """The agents that have `parameter`, grouped by their family and what else varies in it."""
     family_of, lines = families(array), dict[str, list[int]]()
     others = {
         str(name): coordinate(array, str(name))[:, 0]

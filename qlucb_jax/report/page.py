@@ -130,7 +130,14 @@ def _analyses(results: xr.Dataset) -> list[tuple[str, str, Callable[[], Any]]]:
         "A negative slack means that a statement failed.",
         stats.proof_checks,
     )
-    add(has_proof, "Proof: how loose each step is", "", plot.proof)
+    note = "Each step's median bound on regret. It is a true bound only in runs where E1 held."
+    add(has_proof, "Proof: how loose each step is", note, plot.proof)
+    add(
+        has_proof,
+        "Proof: the same as a table",
+        "",
+        lambda r: stats.proof_steps(r)["bound"].unstack(sort=False),
+    )
     add("visits" in results, "Visits", "", plot.visits)
     add("v" in results, "Values", "", plot.values)
     return found

@@ -108,5 +108,5 @@ def _labelled(
     labelled = xr.Dataset(data, template.coords).assign_coords(
         {k: np.atleast_1d(v) for k, v in last.items()}
     )
-    dropped = [d for d in dims if (np.ndim(last[d]) == 0 if d in last else d not in results.dims)]  # type: ignore[index]
+    dropped = [d for d in dims if (np.ndim(last[d]) == 0 if d in last else d not in results.dims)]
     return labelled.squeeze(dropped)

@@ -61,8 +61,9 @@ def _flat(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _text(value: Any) -> str:
-    if not isinstance(value, float | np.floating):
+    if np.asarray(value).dtype.kind != "f":
         return str(value)
+    value = float(value)
     if not np.isfinite(value):
         return "" if np.isnan(value) else "∞" if value > 0 else "-∞"
     return f"{value:.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"

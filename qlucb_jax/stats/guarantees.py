@@ -48,12 +48,17 @@ def bound(results: Results) -> xr.DataArray:
 
 
 def proof_steps(results: xr.Dataset) -> pd.DataFrame:
-    """How loose each step of the proof is: the median `bound` after it, and its `factor` over the last."""
+    """The median `bound` after each step of the proof, and the `factor` that the step loses.
+
+    The last step is NaN for an agent that Theorem 2 does not cover.
+    """
     _require_proof(results)
     arrays = [finals(results, name) for name in CHAIN]
     medians = {
         step: np.median(array, -1) for step, array in zip(CHAIN.values(), arrays, strict=True)
     }
+    is_covered = coordinate(arrays[0], "guarantee") != ""
+    medians["Theorem 2"] = np.where(is_covered, medians["Theorem 2"], np.nan)
     bounds = table(arrays[0], False, medians).rename_axis(columns="step")
     factors = bounds / bounds.where(bounds > 0).shift(axis=1)
     return pd.DataFrame({"bound": bounds.stack(), "factor": factors.stack()})

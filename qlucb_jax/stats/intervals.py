@@ -123,6 +123,8 @@ def probability(values: Any, method: Method, estimate: Any = None) -> Estimate:
     found, unseen = mean(values, method, estimate), 1 - method.tail ** (1 / values.shape[-2])
     low = np.minimum(found.low, found.value * (1 - unseen))
     high = np.maximum(found.high, found.value + (1 - found.value) * unseen)
+    hoeffding = np.sqrt(-np.log(method.tail) / (2 * values.shape[-2]))  # holds for any law
+    low, high = np.maximum(low, found.value - hoeffding), np.minimum(high, found.value + hoeffding)
     return Estimate(found.value, low.clip(0, 1), high.clip(0, 1))
 
 

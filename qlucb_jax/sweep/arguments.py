@@ -1,6 +1,6 @@
 """The forms that `run` accepts for agents, MDPs and seeds, as labelled lists."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,13 +14,24 @@ from qlucb_jax.mdps import MDP
 
 
 def labelled_mdps(mdps: Any) -> dict[str, MDP]:
+    """MDPs that share a name are told apart by their sizes, or else by number."""
     values = _values("mdps", mdps)
     for mdp in values:
         if not isinstance(mdp, MDP) or np.ndim(mdp.reward_scale):
             raise ValueError(f"mdps must come from ql.mdps, unstacked; got {mdp!r:.80}")
     if isinstance(mdps, Mapping):
         return dict(zip(_keys("mdps", mdps), values, strict=True))
-    return dict(zip(naming.distinct([mdp.name for mdp in values]), values, strict=True))
+    sizes = [{"S": m.num_states, "A": m.num_actions, "H": m.horizon} for m in values]
+    seen = defaultdict(set)
+    for mdp, own in zip(values, sizes, strict=True):
+        for size, value in own.items():
+            seen[mdp.name, size].add(value)
+    names = [
+        mdp.name
+        + "".join(f" {size}={n}" for size, n in own.items() if len(seen[mdp.name, size]) > 1)
+        for mdp, own in zip(values, sizes, strict=True)
+    ]
+    return dict(zip(naming.distinct(names), values, strict=True))
 
 
 def labelled_agents(agents: Any, mdps: list[MDP]) -> dict[str, list[Agent]]:

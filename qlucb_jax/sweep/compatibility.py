@@ -42,5 +42,5 @@ def _lost_pair(stored: Outline, new: Outline, agent: int, mdp: int) -> str:
         return "a measure or the start has changed, or an agent is now paired with other MDPs"
     reason = f"its agent {pair['agent'].item()!r} is missing from this call, or has changed"
     if new.episodes > stored.episodes and pair.coords.get("planned_episodes") == stored.episodes:
-        return f"{reason}: its bonus depends on K, so continuing needs planned_episodes={stored.episodes}"
+        return f"{reason}: its bonus depends on K, so set planned_episodes={stored.episodes}"
     return f"{reason} in its values or its traced code"

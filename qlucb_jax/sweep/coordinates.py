@@ -27,7 +27,11 @@ def frame(
     variables: dict[str, Variable],
 ) -> xr.Dataset:
     """A Dataset of coordinates alone. `agents` is [agent][MDP]."""
-    coords = {"agent": agent_labels, "mdp": list(mdps), "order": ("agent", np.arange(len(agents)))}
+    coords: dict[str, Any] = {
+        "agent": agent_labels,
+        "mdp": list(mdps),
+        "order": ("agent", np.arange(len(agents))),
+    }
     coords |= _of_mdps(list(mdps.values()))
     for variable in variables.values():
         coords |= {dim: np.arange(n) for dim, n in zip(variable.dims, variable.shape, strict=True)}

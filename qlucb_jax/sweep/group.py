@@ -64,7 +64,9 @@ class Group:
 
     def inputs(self, pairs: NDArray[np.intp], seeds: NDArray[np.int64], mdps: list[MDP]) -> Inputs:
         """The engine's inputs for these runs, which are in order of MDP."""
-        words = np.stack([0 * seeds, seeds], -1).astype(np.uint32)  # the data of `ql.key(seed)`
+        words: Any = np.stack([0 * seeds, seeds], -1).astype(
+            np.uint32
+        )  # the data of `ql.key(seed)`
         padded = jax.tree.map(lambda x: x[: len(mdps)], stack([*mdps, *self.widest]))
         agents = jax.tree.map(lambda x: x[pairs], self.agents)
         return Inputs(agents, words, padded, self.measures, self.start)

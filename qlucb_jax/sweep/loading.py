@@ -58,7 +58,8 @@ def combine(results: Iterable[Source]) -> xr.Dataset:
         if isinstance(item, xr.Dataset):
             pieces.append(item)
         else:
-            pieces += map(load, _shards_in(Path(item).expanduser()) or [item])
+            path = Path(item).expanduser()
+            pieces += map(load, _shards_in(path) or [path])
     if not pieces:
         raise ValueError("results is empty: pass the Datasets or folders to join")
     return _join(pieces, allow_gaps=False)
@@ -105,8 +106,8 @@ def _axis_to_join(pieces: list[xr.Dataset]) -> str:
     ]
     if len(differing) > 1:
         raise ValueError(
-            f"these results differ in both {differing[0]} and {differing[1]}, which may leave gaps: "
-            "combine along one at a time"
+            f"these results differ in both {differing[0]} and {differing[1]}, which may leave "
+            "gaps: combine along one at a time"
         )
     axis = differing[0] if differing else "seed"
     labels = pieces[0].indexes[axis].append([piece.indexes[axis] for piece in pieces[1:]])

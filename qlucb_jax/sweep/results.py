@@ -94,11 +94,12 @@ class Results:
         if len(columns) and columns[-1] - columns[0] == len(columns) - 1:
             where = piece.runs, slice(columns[0], columns[-1] + 1)  # copies whole rows at once
         for name, values in piece.variables.items():
+            corner: Any = tuple(map(slice, values.shape[1:]))  # a smaller MDP fills only this
             if self.outline.variables[name].is_recorded:
                 kept = values if is_kept.all() else values[:, is_kept]
-                self._arrays[name][*where, *map(slice, values.shape[2:])] = kept
+                self._arrays[name][*where, *corner[1:]] = kept
             elif piece.reached == self.outline.episodes:
-                self._arrays[name][piece.runs, *map(slice, values.shape[1:])] = values
+                self._arrays[name][piece.runs, *corner] = values
         self._is_known[where] = True
 
     def is_known(self, episode: int, runs: Any = slice(None)) -> NDArray[np.bool_]:

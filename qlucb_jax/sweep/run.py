@@ -58,8 +58,15 @@ def run(
         A Dataset with the dimensions (agent, mdp, seed, episode).
     """
     experiment = define(
-        agents, mdps, episodes=episodes, seeds=seeds, measure=measure, record=record, start=start, shard=shard
-    )  # fmt: skip
+        agents,
+        mdps,
+        episodes=episodes,
+        seeds=seeds,
+        measure=measure,
+        record=record,
+        start=start,
+        shard=shard,
+    )
     outline = experiment.outline
     if outline.keeps_state and out is None:
         raise ValueError('measure "state" keeps the runs in a folder: pass out=')

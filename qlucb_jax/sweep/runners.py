@@ -89,7 +89,7 @@ class RemoteRunner:
             with contextlib.suppress(Exception):  # whoever reads the result raises it
                 progress(task, done.result().reached - task.episode)
 
-        future = self._executor.submit(
+        future: Future[Piece] = self._executor.submit(
             worker.work_remotely, worker.pack(task), self._device, REMOTE_SECONDS
         )
         future.add_done_callback(lambda done: None if done.cancelled() else report(done))

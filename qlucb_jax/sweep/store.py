@@ -130,7 +130,7 @@ class Store:
             path.unlink(missing_ok=True)
 
     def _check_manifest(self) -> bool:
-        """Refuse another experiment. Without a sound manifest, the parts must vouch for the folder."""
+        """Refuse another experiment. Without a sound manifest, the parts vouch for the folder."""
         if any(self._folder.glob("shard-*-of-*")):
             self._refuse("it holds shards, which ql.load or ql.combine joins")
         try:
@@ -142,9 +142,7 @@ class Store:
         return True
 
     def _refuse(self, reason: str) -> None:
-        raise ValueError(
-            f"{self._folder} holds another experiment ({reason}): nothing was changed; use another folder"
-        )
+        raise ValueError(f"{self._folder} holds another experiment ({reason}). Use another folder")
 
     def _offer_state(
         self, path: Path, reached: int, rows: NDArray[np.intp], runs: NDArray[np.intp]

@@ -1,5 +1,6 @@
 """Choose a tile's shape from the problem's sizes and the device, and cut runs into tiles."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -77,11 +78,11 @@ def choose(group: Group, mdps: int, lanes: int, gap: int, hardware: Hardware) ->
 def cut(
     mdp_of_run: NDArray[np.intp], tile: Tile
 ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.bool_]]]:
-    """Cut runs, sorted by MDP, into tiles: positions `[M, L]`, and which of them are not padding."""
+    """Cut runs, sorted by MDP, into tiles: positions `[M, L]`, and which are not padding."""
     edges = np.flatnonzero(np.diff(mdp_of_run, prepend=-1, append=-1)).tolist()
     rows = [
         (first, end)
-        for start, end in zip(edges, edges[1:], strict=False)
+        for start, end in itertools.pairwise(edges)
         for first in range(start, end, tile.lanes)
     ]
     for i in range(0, len(rows), tile.mdps):

@@ -1,6 +1,5 @@
-"""The benchmark's workloads as plain arrays. Run this file to time the compiled loop on them."""
+"""The benchmark's workloads as plain arrays."""
 
-import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -94,14 +93,19 @@ def drawn(seed: int) -> Workload:
     return Workload(*tables, horizon, episodes, seeds=runs // mdps, c1=c1)
 
 
-if __name__ == "__main__":
-    from compiled_loop import final_regret
-
-    final_regret(*river(6), 2, episodes=1, seeds=1, c1=1.0)  # compile
-    for name, w in WORKLOADS.items():
-        started = time.perf_counter()
-        regret = final_regret(
-            w.transitions, w.rewards, w.horizon, episodes=w.episodes, seeds=w.seeds, c1=w.c1
-        )
-        rate = w.steps / (time.perf_counter() - started)
-        print(f"{name:10} {rate / 1e6:7.1f} M steps/s   mean regret {regret.mean():.1f}")
+def extreme(seed: int) -> Workload:
+    """As `drawn`, over S to 1,000, A to 20, H from 1 to 200, and 1 to 100,000 runs."""
+    rng = np.random.default_rng(seed)
+    ranges = (2, 1000), (2, 20), (1, 200), (1, 100_000)
+    states, actions, horizon, runs = (round(np.exp(rng.uniform(*np.log(r)))) for r in ranges)
+    branching = states if rng.random() < 0.3 else min(states, int(rng.integers(2, 6)))
+    size = states * actions * states
+    layers = horizon if size * horizon < 2e6 and rng.random() < 0.3 else 1
+    mdps = min(runs, 64) if size * layers < 1e5 and rng.random() < 0.3 else 1
+    episode_cost = horizon * (20 + states * min(branching, 3 + branching / 16) / 3)
+    runs = max(mdps, min(runs, int(4e7 / episode_cost)))
+    episodes = max(50, round(1e9 / (max(runs, 2) * episode_cost)))
+    iota = np.log(states * actions * horizon * episodes / 0.05)
+    c1 = float(1 / np.sqrt(2 * horizon**3 * iota))
+    tables = random(mdps, layers, states, actions, branching, seed)
+    return Workload(*tables, horizon, episodes, seeds=runs // mdps, c1=c1)

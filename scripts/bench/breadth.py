@@ -1,0 +1,124 @@
+"""Every agent, measure and interface."""
+
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import qlucb_jax as ql
+from bench.peers import mdps_of, ours
+from bench.timing import fresh, header, race, row, seconds
+from bench.workloads import WORKLOADS
+from qlucb_jax import agents
+from qlucb_jax.sweep.hardware import survey
+
+RIVER, GRID = WORKLOADS["river"], WORKLOADS["grid"]
+CELL_AGENTS = {
+    "UCBHoeffding": agents.UCBHoeffding(RIVER.c1),
+    "UCBBernstein": agents.UCBBernstein(RIVER.c1),
+}
+CELL_AGENTS |= {name: getattr(agents, name)() for name in ("EpsilonGreedy", "OptQL", "UCBMQ")}
+SLOW_AGENTS = {
+    name: getattr(agents, name)() for name in ("RandQL", "UCBVI", "GreedyUCBVI", "RLSVI", "PSRL")
+}
+SLOW_AGENTS["PSRL(pooled=True)"] = agents.PSRL(pooled=True)
+
+
+def each_agent(options):
+    theirs = {}
+    if options.rlberry:
+        script = Path(__file__).with_name("rlberry_peer.py")
+        rounds = [json.loads(subprocess.check_output([options.rlberry, script])) for _ in range(3)]
+        theirs = {
+            name: float(np.median([each[name] for each in rounds])) / 1e6 for name in rounds[0]
+        }
+    header("Agents on river, in M steps/s a core", "Agent", "Ours", "rlberry", "Ratio")
+    for name, agent in (CELL_AGENTS | SLOW_AGENTS).items():
+        workload = dataclasses.replace(RIVER, seeds=256) if name in SLOW_AGENTS else RIVER
+        rate = workload.steps / race(ours(workload, agent))[0] / 1e6 / survey(None).slots
+        row(name, rate, theirs.get(name), rate / theirs[name] if name in theirs else None)
+
+
+def features(options):
+    header("Time as a multiple of a plain run", "With", "river", "grid")
+    names = (
+        "proof",
+        "gap_regret",
+        "reward",
+        "switches",
+        "episode_gap",
+        "optimism",
+        "tables",
+        "trajectories",
+    )
+    cases = {f'measure "{name}"': partial(ours, measure=("regret", name)) for name in names} | {
+        'measure "gap_regret" alone': partial(ours, measure="gap_regret"),
+        "adversarial starts": partial(ours, start="adversarial"),
+        "random ties": lambda w: ours(w, agents.UCBHoeffding(w.c1, ties="random")),
+        "Doubling": lambda w: ours(w, agents.Doubling(agents.UCBHoeffding(w.c1))),
+        "UCBBernstein": lambda w: ours(w, agents.UCBBernstein(w.c1)),
+    }
+    for name, case in cases.items():
+        times = (race(ours(workload), case(workload)) for workload in (RIVER, GRID))
+        row(name, *(with_it / plain for plain, with_it in times))
+
+
+def interfaces(options):
+    header("Interfaces", "What", "Figure", "Unit")
+    imports = [
+        fresh("import jax; print(seconds(lambda: __import__('qlucb_jax')))")[0] for _ in range(3)
+    ]
+    row("`import qlucb_jax` after `import jax`", float(np.median(imports)), "s")
+    first, second = fresh(
+        "import qlucb_jax as ql\n"
+        "for c1 in (0.002, 0.01): print(seconds(lambda: ql.run("
+        "ql.agents.UCBHoeffding(c1), ql.mdps.river_swim(), episodes=1000, seeds=100)))"
+    )
+    row("First call: 100 seeds × 1,000 episodes of river", first, "s")
+    row("The same with another c1", second, "s")
+    for name, workload in (("river", RIVER), ("grid", GRID)):
+        for seeds in (1, workload.seeds):
+            scaled = dataclasses.replace(
+                workload, seeds=seeds, episodes=workload.episodes * (1 if seeds > 1 else 20)
+            )
+            row(
+                f"`simulate` on {name}, vmap over {seeds:,}",
+                scaled.steps / _simulating(scaled) / 1e6,
+                "M steps/s",
+            )
+    with tempfile.TemporaryDirectory() as folder:
+        for cache in ("empty", "warm"):
+            command = [sys.executable, "-m", "qlucb_jax", "demo", "--out", f"{folder}/{cache}"]
+            environment = os.environ | {"XDG_CACHE_HOME": folder}
+            demo = partial(
+                subprocess.run, command, env=environment, capture_output=True, check=True
+            )
+            row(f"`qlucb demo`, {cache} compilation cache", seconds(demo), "s")
+        sweep = ours(dataclasses.replace(RIVER, seeds=100_000, episodes=200))
+        row("100,000 seeds × 200 episodes", race(sweep, repeats=1)[0], "s")
+        row("The same with `out=`", seconds(partial(sweep, out=f"{folder}/big")), "s")
+        row("`ql.load` of that", seconds(partial(ql.load, f"{folder}/big")), "s")
+    row("Build a Garnet MDP, S=10,000", race(partial(ql.mdps.garnet, 10_000, horizon=20))[0], "s")
+    row("Solve it", race(partial(ql.solve, ql.mdps.garnet(10_000, horizon=20)))[0], "s")
+    row(
+        "Build a dense MDP, S=1,000, A=4",
+        race(partial(ql.mdps.random, 1000, 4, horizon=20))[0],
+        "s",
+    )
+    row("Solve it", race(partial(ql.solve, ql.mdps.random(1000, 4, horizon=20)))[0], "s")
+
+
+def _simulating(workload):
+    agent, (mdp,) = agents.UCBHoeffding(workload.c1), mdps_of(workload)
+    with jax.enable_x64(True):
+        one = jax.jit(
+            jax.vmap(lambda seed: ql.simulate(agent, mdp, ql.key(seed), workload.episodes).measures)
+        )
+        return race(lambda: jax.block_until_ready(one(np.arange(workload.seeds))), repeats=1)[0]

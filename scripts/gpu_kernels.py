@@ -1,0 +1,91 @@
+"""Count the kernels that an episode launches on an H100. It needs `jax[cuda13]`, but no GPU."""
+
+import os
+import re
+
+os.environ["JAX_PLATFORMS"] = "cpu"
+
+import numpy as np
+from bench.peers import mdps_of
+from bench.timing import header, row
+from bench.workloads import WORKLOADS
+from jax.experimental import topologies
+
+import qlucb_jax as ql
+from qlucb_jax.engine import xla
+from qlucb_jax.sweep import experiment, tasks
+from qlucb_jax.sweep.hardware import Hardware
+from qlucb_jax.sweep.program import Program
+
+H100 = """
+gpu_device_info {
+  threads_per_block_limit: 1024 threads_per_warp: 32 threads_per_core_limit: 2048 core_count: 132
+  shared_memory_per_block: 49152 shared_memory_per_block_optin: 232448
+  shared_memory_per_core: 233472 registers_per_core_limit: 65536 registers_per_block_limit: 65536
+  block_dim_limit_x: 2147483647 block_dim_limit_y: 65535 block_dim_limit_z: 65535
+  fpus_per_core: 128 clock_rate_ghz: 1.98 memory_bandwidth: 3352320000000 l2_cache_size: 52428800
+  device_memory_size: 84978434048 cuda_compute_capability { major: 9 }
+}
+platform_name: "CUDA" device_description_str: "NVIDIA H100 80GB HBM3"
+"""
+
+
+def compiled(workload, agent=None, **options):
+    """The tile and the optimised program that `ql.run` would use."""
+    device = topologies.get_topology_desc(
+        "h100", "cuda", target_config=H100, topology="1x1x1"
+    ).devices[0]
+    agent = agent or ql.agents.UCBHoeffding(workload.c1)
+    planned = experiment.define(
+        agent, mdps_of(workload), episodes=10**5, seeds=workload.seeds, **options
+    )
+    (batch,) = tasks.batches(planned, Hardware("gpu", "H100", 1, 60e9))
+    task = next(tasks.tasks(planned, batch, np.zeros(planned.outline.runs, int), dict))
+    with xla.own_settings():
+        return task.shape.tile, Program(task.shape, task.inputs, device).advance.as_text()
+
+
+def launches(text):
+    """The kernels in one episode, and in the evaluation of one block, with loops multiplied out."""
+    bodies = dict(re.findall(r"^%(\S+) \(.*?\{\n(.*?)^\}", text, re.MULTILINE | re.DOTALL))
+
+    def count(name, skipped=None):
+        total = len(re.findall(r" (?:fusion|copy|custom-call)\(", bodies[name]))
+        for test, body, rest in re.findall(
+            r" while\(.*?condition=%([^,\s]+), body=%([^,\s]+)(.*)", bodies[name]
+        ):
+            trips = re.search(r'"known_trip_count":\{"n":"(\d+)"', rest)
+            if body != skipped:
+                total += int(trips[1]) * count(body) if trips else count(body) + count(test)
+        return total
+
+    episode = next(
+        name
+        for name, body in bodies.items()
+        if "/scatter" in body and "fusion(" in body and "while/body/while/body/while" in body
+    )
+    block = next(name for name, body in bodies.items() if f"body=%{episode}," in body)
+    return count(episode), count(block, skipped=episode)
+
+
+if __name__ == "__main__":
+    header(
+        "Kernel launches",
+        "Workload",
+        "H",
+        "Learning",
+        "A block's evaluation",
+        "Block",
+        "An episode",
+    )
+    for name, workload in WORKLOADS.items():
+        tile, text = compiled(workload)
+        learning, evaluation = launches(text)
+        row(
+            name,
+            workload.horizon,
+            learning,
+            evaluation,
+            tile.block,
+            learning + evaluation / tile.block,
+        )
