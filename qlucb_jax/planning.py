@@ -1,8 +1,10 @@
 """Backward induction and policy evaluation, in float64."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -66,22 +68,42 @@ def evaluate(mdp: MDP, policy: ArrayLike) -> Values:
     return _induct(mdp, lambda step, q: (weights[step] * q).sum(-1))
 
 
-def backup(mdp: MDP, step: Any, next_values: Any) -> Any:
-    """Q `[..., S, A]` at `step`, from V `[..., S]` at the next. Takes NumPy or JAX arrays."""
-    layer = 0 if mdp.stationary else step
-    successors, probabilities, rewards = (
-        table[..., layer, :, :, :] for table in (mdp.next_states, mdp.probabilities, mdp.rewards)
-    )
-    xp = next_values.__array_namespace__()
-    flat = successors.reshape(*next_values.shape[:-1], -1)
-    following = xp.take_along_axis(next_values, flat, axis=-1).reshape(successors.shape)
-    return (probabilities * (rewards + following)).sum(-1)
+def bellman(mdp: MDP, xp: Any = np) -> Callable[[Any, Any], Any]:
+    """The map from a step and V `[..., S]` at the next to Q `[..., S, A]`, in NumPy or JAX."""
+    rewards, is_wide = (mdp.probabilities * mdp.rewards).sum(-1), has_wide_rows(mdp)
+    weights = transition_matrix(mdp, xp) if is_wide else mdp.probabilities
+
+    def backup(step: Any, values: Any) -> Any:
+        layer = 0 if mdp.stationary else step
+        p, r = weights[..., layer, :, :, :], rewards[..., layer, :, :]
+        rows = values.shape[:-1]
+        if is_wide:
+            return r + (p.reshape(*rows, -1, mdp.num_states) @ values[..., None]).reshape(r.shape)
+        successors = mdp.next_states[..., layer, :, :, :].reshape(*rows, -1)
+        return r + (p * xp.take_along_axis(values, successors, axis=-1).reshape(p.shape)).sum(-1)
+
+    return backup
+
+
+def has_wide_rows(mdp: MDP) -> bool:
+    """Whether a product over all states is faster than a sum over outcomes."""
+    return mdp.num_states > 8 and 4 * mdp.num_outcomes > mdp.num_states
+
+
+def transition_matrix(mdp: MDP, xp: Any = np) -> Any:
+    """P as `[..., T, S, A, S]`."""
+    shape = (*mdp.next_states.shape[:-1], mdp.num_states)
+    size = math.prod(shape)
+    index = xp.arange(0, size, mdp.num_states).reshape(*shape[:-1], 1) + mdp.next_states
+    length = {"minlength": size} if xp is np else {"length": size}
+    return xp.bincount(index.ravel(), mdp.probabilities.ravel(), **length).reshape(shape)
 
 
 def _induct(mdp: MDP, choose: Callable[[int, Values], Any]) -> Values:
     v = np.zeros((mdp.horizon + 1, *np.shape(mdp.reward_scale), mdp.num_states))
+    backup = bellman(jax.tree.map(np.asarray, mdp))
     for step in reversed(range(mdp.horizon)):
-        v[step] = choose(step, np.asarray(backup(mdp, step, v[step + 1])))
+        v[step] = choose(step, backup(step, v[step + 1]))
     return v
 
 

@@ -18,7 +18,7 @@ import xarray as xr
 
 import qlucb_jax as ql
 from qlucb_jax import agents
-from qlucb_jax.sweep import runners, store, worker
+from qlucb_jax.sweep import pace, runners, store, worker
 
 AGENT, MDP = agents.UCBHoeffding(0.01, planned_episodes=500), ql.mdps.river_swim(4, 5)
 
@@ -52,7 +52,7 @@ def eager(monkeypatch):
     """Checkpoint after every compiled call."""
     monkeypatch.setattr(runners, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(store, "FLUSH_SECONDS", 0)
-    monkeypatch.setattr(worker, "_CALL_SECONDS", 0.002)
+    monkeypatch.setattr(pace, "CALL_SECONDS", 0.002)
 
 
 def test_results_come_back_whole_and_open_in_plain_xarray(tmp_path):
@@ -217,10 +217,10 @@ def test_a_full_disk_or_ctrl_c_leaves_a_folder_that_resumes(
 SWEEP = """
 import sys, jax, qlucb_jax as ql
 from dataclasses import dataclass
-from qlucb_jax.sweep import runners, store, worker
+from qlucb_jax.sweep import pace, runners, store, worker
 jax.config.update("jax_compilation_cache_dir", sys.argv[2])
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-runners.CHECKPOINT_SECONDS, store.FLUSH_SECONDS, worker._CALL_SECONDS = 0.1, 0.05, 0.02
+runners.CHECKPOINT_SECONDS, store.FLUSH_SECONDS, pace.CALL_SECONDS = 0.1, 0.05, 0.02
 agent, mdp = ql.agents.UCBHoeffding(0.002), ql.mdps.river_swim()
 ql.run(agent, mdp, episodes=int(sys.argv[3]), seeds=2048, record=20, out=sys.argv[1])
 """

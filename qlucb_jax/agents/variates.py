@@ -98,7 +98,7 @@ def _polynomial(coefficients: list[float], x: Array) -> Array:
 def _uniform(bits: Array, first: int, count: int) -> Array:
     """Values strictly between 0 and 1, from `count` bits."""
     field = (bits >> first).astype(jnp.int32) & (2**count - 1)
-    return (field.astype(jnp.float32) + 0.5) / (1 << count)
+    return jnp.asarray((field.astype(jnp.float32) + 0.5) * 2.0**-count)
 
 
 def _apart(array: Array) -> Array:

@@ -62,9 +62,9 @@ class _Loop(NamedTuple):
 class Engine:
     """Build one under a trace, then `begin` or take stored `Runs`, `advance`, and `finish`."""
 
-    def __init__(self, tile: Tile, inputs: Inputs) -> None:
+    def __init__(self, tile: Tile, inputs: Inputs, q_star: Array | None = None) -> None:
         self._tile, self._agents, self._start = tile, inputs.agents, inputs.start
-        self._world = World(inputs.mdps, tile)
+        self._world = World(inputs.mdps, tile, q_star)
         self._observers = Observers(inputs.measures, self._world)
         learner = learner_of(inputs.agents)
         self._learner: Any = (CellLearner if isinstance(learner, CellAgent) else EpisodeLearner)(

@@ -10,15 +10,13 @@ from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
+from qlucb_jax import planning
 from qlucb_jax._loops import fold
 from qlucb_jax.engine import xla
 from qlucb_jax.engine.world import World
-from qlucb_jax.mdps import MDP
 
-VECTOR = 16  # float32 values in the widest CPU register
 _FUSED_TERMS = 32  # the most actions x outcomes that one fused loop holds in registers
 _UNROLLED_STATES = 48  # above this, a dense backup is left to the matrix product
 
@@ -26,13 +24,12 @@ _UNROLLED_STATES = 48  # above this, a dense backup is left to the matrix produc
 class Evaluator:
     def __init__(self, world: World, dtype: Any) -> None:
         mdps, self._tile, self._dtype = world.mdps, world.tile, dtype
-        states, width = mdps.num_states, mdps.num_outcomes
-        self._is_dense = states > 8 and 4 * width > states
+        self._is_dense, width = planning.has_wide_rows(mdps), mdps.num_outcomes
         self._is_fused = not self._is_dense and mdps.num_actions * width <= _FUSED_TERMS
-        self._gaps = _merge(world.gaps.astype(dtype))  # [H, G, A]
-        successors, probabilities = _merge(mdps.next_states), _merge(mdps.probabilities)
+        self._gaps = merge(world.gaps.astype(dtype))  # [H, G, A]
+        successors, probabilities = merge(mdps.next_states), merge(mdps.probabilities)
         if self._is_dense:
-            probabilities = _densify(successors, probabilities, states)
+            probabilities = merge(planning.transition_matrix(mdps, jnp))
         own_mdp = jnp.arange(successors.shape[1], dtype=jnp.uint32) % self._tile.mdps
         self._successors = (
             successors.astype(jnp.uint32) * self._tile.mdps + own_mdp[None, :, None, None]
@@ -111,57 +108,6 @@ class Evaluator:
         return table.reshape(len(gaps), actions, -1)
 
 
-class ForwardEvaluator:
-    """W_0 at a fixed start, as Σ_h (the distribution of x_h) · (V* − Q*)_h[π].
-
-    States lie along the last axis, so each policy reads the rows of its own actions alone: less
-    work than `Evaluator` with few states and many actions. An extra column collects the gaps.
-    """
-
-    def __init__(self, world: World) -> None:
-        mdps, self._tile = world.mdps, world.tile
-        gaps = _merge(world.gaps)[..., None]
-        moves = _densify(_merge(mdps.next_states), _merge(mdps.probabilities), mdps.num_states)
-        rows = jnp.concatenate([jnp.broadcast_to(moves, (len(gaps), *moves.shape[1:])), gaps], -1)
-        padding = [(0, 0)] * 3 + [(0, -rows.shape[-1] % VECTOR)]
-        self._rows = jnp.pad(rows.astype(jnp.float32), padding)  # [H, G, A, S + 1 or more]
-
-    @staticmethod
-    def is_faster(mdps: MDP) -> bool:
-        """Compare the nanoseconds that each evaluator takes for one state of one policy."""
-        states, actions = mdps.num_states, mdps.num_actions
-        backward = actions * min(0.022 * mdps.num_outcomes, 0.03 + 0.008 * states)
-        return states < _UNROLLED_STATES and 0.2 + 0.35 * (states // VECTOR + 1) < backward
-
-    def at_first_step(self, policies: Array, rows: Array) -> Array:
-        """W_0 `[M, P]` in each MDP's one of `rows`, of actions `[H, G, P]`."""
-        tile, (_, merged, actions, columns) = self._tile, self._rows.shape
-        table, states = self._rows.reshape(-1, columns), tile.problem.num_states
-        first_row = jnp.arange(merged, dtype=jnp.uint32)[:, None] * actions
-
-        def forward(step: Array, mass: Array, first_column: int = 0) -> Array:
-            chosen = tile.apart(first_row + policies[step] + step * (merged * actions))
-            chosen, part = chosen.reshape(states, tile.mdps, -1), table[:, first_column:]
-            following = jnp.where(jnp.arange(columns) == states, mass, 0)[..., first_column:]
-            for x in range(states):
-                following = following + mass[..., x, None] * xla.take(part, chosen[x])
-            return tile.apart(following)
-
-        mass, last = (
-            tile.apart(xla.take(table, first_row[rows] + policies[0, rows])),
-            len(policies) - 1,
-        )
-        if last > 0:
-            mass = lax.fori_loop(np.uint32(1), np.uint32(last), forward, mass, unroll=2)
-            mass = forward(jnp.uint32(last), mass, columns - VECTOR)  # only its gaps count
-        return jnp.asarray(mass[..., states - columns])
-
-
-def _densify(successors: Array, probabilities: Array, states: int) -> Array:
-    cells = jnp.indices(successors.shape, sparse=True)[:-1]
-    return jnp.zeros((*successors.shape[:-1], states)).at[*cells, successors].add(probabilities)
-
-
 def _sparse(gaps: Array, successors: Array, probabilities: Array, following: Array) -> Array:
     def add(j: Any, total: Array) -> Array:
         return total + probabilities[..., j, None] * xla.take(following, successors[..., j])
@@ -179,6 +125,6 @@ def _choose(policy: Array, loss_of: Callable[[Any], Array], actions: int) -> Arr
     return fold(actions, include, loss_of(0) * (0 if policy.ndim == 3 else 1))
 
 
-def _merge(table: Array) -> Array:
+def merge(table: Array) -> Array:
     """`[M, T, S, ...]` as `[T, S · M, ...]`."""
     return jnp.moveaxis(table, 0, 2).reshape(table.shape[1], -1, *table.shape[3:])

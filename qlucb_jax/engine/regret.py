@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from qlucb_jax.engine import xla
-from qlucb_jax.engine.evaluation import Evaluator, ForwardEvaluator
+from qlucb_jax.engine.evaluation import Evaluator
+from qlucb_jax.engine.forward import ForwardEvaluator
 from qlucb_jax.engine.world import World
 
 

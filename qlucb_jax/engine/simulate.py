@@ -18,6 +18,8 @@ from qlucb_jax.mdps import MDP
 from qlucb_jax.measures.registry import as_measures
 from qlucb_jax.starts import as_start
 
+_LONGEST_BLOCK = 32  # one run's policies fill the vectors that a tile fills with runs
+
 
 class Simulation(NamedTuple):
     state: Any  # the agent's, after the last update; its values are for rewards in [0, 1]
@@ -66,7 +68,9 @@ def simulate(
     for each in measures.values():
         each.check(agent, mdp)
     inputs = Inputs(agent, jax.random.key_data(key), mdp, measures, as_start(start, mdp.num_states))
-    result: Simulation = _simulate(Tile(problem, platform=jax.default_backend()), inputs, stops)
+    block = min(1 << (int(episodes) // len(stops) - 1).bit_length(), _LONGEST_BLOCK)
+    tile = Tile(problem, block=block, platform=jax.default_backend())
+    result: Simulation = _simulate(tile, inputs, stops)
     return result
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from qlucb_jax import planning, sampling
-from qlucb_jax._loops import fold
+from qlucb_jax._loops import fold, row_max
 from qlucb_jax.engine import xla
 from qlucb_jax.engine.tile import Tile
 from qlucb_jax.mdps.mdp import LAST_DRAW, MDP
@@ -26,11 +26,10 @@ class Play(NamedTuple):
 class World:
     """Policies are actions `[H, S, N]` or probabilities `[H, A, S, N]`."""
 
-    def __init__(self, mdps: MDP, tile: Tile) -> None:
-        self.mdps, self.tile = mdps, tile
-        offset, scale = (x.reshape(-1, 1, 1, 1, 1) for x in (mdps.reward_offset, mdps.reward_scale))
-        scaled = dataclasses.replace(mdps, rewards=(mdps.rewards - offset) / scale)
-        self.q_star, self.v_star = _solve(scaled)  # [M, H, S, A] and [M, H + 1, S]
+    def __init__(self, mdps: MDP, tile: Tile, q_star: Array | None = None) -> None:
+        self.mdps, self.tile, scaled = mdps, tile, _on_agents_scale(mdps)
+        self.q_star = optimal_q(mdps) if q_star is None else q_star  # [M, H, S, A]
+        self.v_star = jnp.pad(row_max(self.q_star), ((0, 0), (0, 1), (0, 0)))  # [M, H + 1, S]
         self.gaps = self.v_star[:, :-1, :, None] - self.q_star
         self.reward_scale = jnp.repeat(mdps.reward_scale, tile.lanes)
 
@@ -112,11 +111,18 @@ class _Sampler:
         return outcome
 
 
-def _solve(mdps: MDP) -> tuple[Array, Array]:
+def optimal_q(mdps: MDP) -> Array:
+    """Q* `[M, H, S, A]`, on the agent's scale."""
+    backup = planning.bellman(_on_agents_scale(mdps), jnp)
+
     def back(values: Array, step: Array) -> tuple[Array, Array]:
-        q = planning.backup(mdps, step, values)
-        return q.max(-1), q
+        q = backup(step, values)
+        return row_max(q), q
 
     end = jnp.zeros((len(mdps.fingerprint), mdps.num_states))
-    q = lax.scan(back, end, jnp.arange(mdps.horizon), reverse=True)[1].swapaxes(0, 1)
-    return q, jnp.concatenate([q.max(-1), end[:, None]], 1)
+    return lax.scan(back, end, jnp.arange(mdps.horizon), reverse=True)[1].swapaxes(0, 1)
+
+
+def _on_agents_scale(mdps: MDP) -> MDP:
+    offset, scale = (x.reshape(-1, 1, 1, 1, 1) for x in (mdps.reward_offset, mdps.reward_scale))
+    return dataclasses.replace(mdps, rewards=(mdps.rewards - offset) / scale)

@@ -119,7 +119,7 @@ def by_mdp(array: xr.DataArray, pool: bool | None) -> tuple[list[str], list[xr.D
         return [f"{count:,} MDPs pooled"], [array], True
     return (
         [str(name) for name in array["mdp"].values],
-        [array.isel(mdp=[i]) for i in range(count)],
+        [array.isel(mdp=slice(i, i + 1)) for i in range(count)],
         False,
     )
 

@@ -2,15 +2,18 @@
 
 import threading
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from qlucb_jax.engine import xla
 from qlucb_jax.engine.episodes import Engine, Inputs, Runs
+from qlucb_jax.engine.world import optimal_q
+from qlucb_jax.sweep.pace import Pace
 from qlucb_jax.sweep.results import Arrays
 from qlucb_jax.sweep.tiling import Shape
 
@@ -18,67 +21,84 @@ _MOST_PROGRAMS = 256
 _spare = threading.local()
 
 
+class Buffers(NamedTuple):
+    """What stays on the device between calls."""
+
+    state: list[Array]  # the leaves of `Runs`
+    q_star: Array
+
+
+class Stretch(NamedTuple):
+    """The episodes that one call plays."""
+
+    episode: Any  # those played before it
+    stops: Any  # where it reports, padded
+    num_stops: Any
+    is_first: Any  # whether the tile is new to this device, and its MDPs not yet solved
+
+
 class Program:
     """Starts or continues a tile. Its arguments are flat lists, so equal code can share it."""
 
     def __init__(self, shape: Shape, inputs: Inputs, device: Any) -> None:
         leaves, structure = jax.tree.flatten(inputs)
-        self._device, self._axes = device, list[int]()
-        self.span = 1  # episodes in one call; workers adapt it to the time that a call takes
-        self.fastest_call = float("inf")
+        self._shape, self._device, self._axes = shape, device, list[int]()
+        self.pace = Pace(shape.tile.block)
 
-        def begin(inputs: Inputs) -> Runs:
-            engine = Engine(shape.tile, inputs)
+        def begin(inputs: Inputs) -> tuple[Runs, Array]:
+            q_star = optimal_q(inputs.mdps)
+            engine = Engine(shape.tile, inputs, q_star)
             runs = engine.begin()
             self._axes = jax.tree.leaves(engine.run_axes(runs))
-            return runs
+            return runs, q_star
 
-        paths, state_structure = jax.tree.flatten_with_path(jax.eval_shape(begin, inputs))
-        self._blank = {
-            jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in paths
-        }
+        runs, q_star = jax.eval_shape(begin, inputs)
+        paths, state_structure = jax.tree.flatten_with_path(runs)
+        self._names = [jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in paths]
+        self._blank = Buffers(jax.tree.leaves(runs), q_star)
 
-        def advance(
-            state: list[Array], leaves: list[Array], episode: Array, stops: Array, count: Array
-        ) -> Any:
-            engine = Engine(shape.tile, jax.tree.unflatten(structure, leaves))
-            runs = jax.tree.unflatten(state_structure, state)
-            runs = jax.tree.map(partial(jnp.where, episode == 0), engine.begin(), runs)
-            runs, reports = engine.advance(runs, episode, stops, count)
-            return jax.tree.leaves(runs), reports, *engine.finish(runs, stops[count - 1])[1:]
+        def advance(buffers: Buffers, leaves: list[Array], stretch: Stretch) -> Any:
+            inputs, stored = structure.unflatten(leaves), state_structure.unflatten(buffers.state)
+            q_star = xla.when(stretch.is_first, lambda _: optimal_q(inputs.mdps), buffers.q_star)
+            engine = Engine(shape.tile, inputs, q_star)
+            runs = jax.tree.map(partial(jnp.where, stretch.episode == 0), engine.begin(), stored)
+            runs, reports = engine.advance(runs, stretch.episode, stretch.stops, stretch.num_stops)
+            _, finals, faults = engine.finish(runs, stretch.stops[stretch.num_stops - 1])
+            return Buffers(jax.tree.leaves(runs), q_star), reports, finals, faults
 
-        options, number = xla.compiler_options(device.platform), np.int32(0)
-        arguments = (
-            list(self._blank.values()),
-            leaves,
-            number,
-            np.zeros(shape.stops, np.int32),
-            number,
+        jitted = jax.jit(
+            advance,
+            in_shardings=jax.sharding.SingleDeviceSharding(device),
+            donate_argnums=0,
+            compiler_options=xla.compiler_options(device.platform),
         )
-        sharding = jax.sharding.SingleDeviceSharding(device)
-        jitted = jax.jit(advance, in_shardings=sharding, donate_argnums=0, compiler_options=options)
-        self.advance = jitted.lower(*arguments).compile()
+        example = self.stretch(0, np.ones(1, int), is_first=True)
+        self.advance = jitted.lower(self._blank, leaves, example).compile()
 
-    def load(self, stored: Arrays) -> list[Array]:
-        """The tile's state on the device, from runs-first arrays; anything if there are none."""
-        spare, _spare.state = getattr(_spare, "state", None), None
+    def stretch(self, episode: int, stops: NDArray[np.int64], *, is_first: bool) -> Stretch:
+        padded = np.resize(stops, self._shape.stops).astype(np.int32)
+        return Stretch(np.int32(episode), padded, np.int32(len(stops)), np.bool_(is_first))
+
+    def load(self, stored: Arrays) -> Buffers:
+        """Buffers that hold this runs-first state or, if it is empty, anything."""
+        spare, _spare.kept = getattr(_spare, "kept", None), None
         if not stored and spare and spare[0] is self:
-            return list(spare[1])
-        state: list[Array] = []
-        for (name, blank), axis in zip(self._blank.items(), self._axes, strict=True):
-            array = (
-                np.moveaxis(stored[name], 0, axis) if stored else np.zeros(blank.shape, blank.dtype)
+            return Buffers(*spare[1])
+        buffers = jax.tree.map(lambda blank: np.zeros(blank.shape, blank.dtype), self._blank)
+        if stored:
+            named = zip(self._names, self._axes, strict=True)
+            buffers = buffers._replace(
+                state=[np.moveaxis(stored[name], 0, axis) for name, axis in named]
             )
-            state.append(jax.device_put(array, self._device, may_alias=False))
-        return state
+        return Buffers(*jax.device_put(buffers, self._device, may_alias=False))
 
-    def recycle(self, state: list[Array]) -> None:
-        """Keep spent buffers for this thread's next tile: fresh memory costs a fault a page."""
-        _spare.state = self, state
-
-    def unload(self, state: list[Array], runs: Any) -> Arrays:
-        named = zip(self._blank, state, self._axes, strict=True)
+    def unload(self, buffers: Buffers, runs: Any) -> Arrays:
+        named = zip(self._names, buffers.state, self._axes, strict=True)
         return {name: np.moveaxis(np.asarray(array), axis, 0)[runs] for name, array, axis in named}
+
+    def recycle(self, buffers: Buffers) -> None:
+        """Keep spent buffers for this thread's next tile: fresh memory costs a fault a page."""
+        _spare.kept = self, buffers
 
 
 _programs: dict[Any, Program] = {}

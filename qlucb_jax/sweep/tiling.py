@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qlucb_jax._checks import fits
-from qlucb_jax.engine.evaluation import VECTOR, ForwardEvaluator
+from qlucb_jax.engine.forward import VECTOR, ForwardEvaluator
 from qlucb_jax.engine.tile import Tile
+from qlucb_jax.planning import has_wide_rows
 from qlucb_jax.sweep.group import Group
 from qlucb_jax.sweep.hardware import Hardware
 
@@ -51,8 +52,9 @@ def choose(group: Group, mdps: int, lanes: int, gap: int, hardware: Hardware) ->
         policy=4 * (cells + cells // problem.horizon),
     )
     is_forward = ForwardEvaluator.is_faster(group.widest[0])
-    if is_forward:
-        sizes = sizes._replace(mdp=sizes.mdp + 16 * cells * (problem.num_states + VECTOR))
+    if is_forward or has_wide_rows(group.widest[0]):
+        rows = cells // problem.horizon if problem.stationary else cells
+        sizes = sizes._replace(mdp=sizes.mdp + 24 * rows * (problem.num_states + VECTOR))
     fits("one run", sum(sizes), "use a smaller MDP or agent", hardware.memory)
     if cells >= _LARGEST_INDEX:
         raise ValueError(f"H x S x A is {cells:,}: it must stay below 2^31")

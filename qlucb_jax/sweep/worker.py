@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from qlucb_jax.engine import xla
 from qlucb_jax.engine.episodes import Fault, Inputs
 from qlucb_jax.sweep import hardware
-from qlucb_jax.sweep.program import Program, program_for
+from qlucb_jax.sweep.program import program_for
 from qlucb_jax.sweep.results import Arrays, Piece
 from qlucb_jax.sweep.tiling import Shape
 
-_CALL_SECONDS = 0.1  # a compiled call can neither be interrupted nor report progress
+_SENT_EACH_CALL = 2**16  # elements; below this, a transfer costs less than placing the array
 _FAULTS = {
     Fault.START: "start returned a state that the MDP lacks",
     Fault.POLICY: "the agent chose an action out of range, or probabilities that do not sum to 1",
@@ -42,36 +42,32 @@ def work(task: Task, device: Any, seconds: float, go_on: Callable[[int], bool]) 
     with xla.own_settings():
         program = program_for(task.program_id, task.shape, task.inputs, device)
         lanes = np.cumsum(task.is_real) - 1  # padding repeats the run before it
-        state = program.load({name: array[lanes] for name, array in task.state.items()})
-        inputs = jax.tree.leaves(task.inputs)
+        buffers = program.load({name: array[lanes] for name, array in task.state.items()})
+        inputs = [
+            jax.device_put(leaf, device) if np.size(leaf) > _SENT_EACH_CALL else leaf
+            for leaf in jax.tree.leaves(task.inputs)
+        ]
         episode, last, deadline = task.episode, int(task.record[-1]), time.monotonic() + seconds
-        stretches: list[Arrays] = []
+        reported: dict[str, list[NDArray[Any]]] = {}
         while True:
-            stops, recorded = _next_stops(task, episode, program.span)
-            padded, started = np.resize(stops, task.shape.stops).astype(np.int32), time.monotonic()
-            state, *outputs = program.advance(
-                state, inputs, np.int32(episode), padded, np.int32(len(stops))
-            )
-            reports, finals, faults = outputs
+            stops, recorded = _next_stops(task, episode, program.pace.episodes)
+            stretch = program.stretch(episode, stops, is_first=episode == task.episode)
+            started = time.monotonic()
+            buffers, reports, finals, faults = program.advance(buffers, inputs, stretch)
             _raise_on(np.asarray(faults))
-            stretches.append(
-                {
-                    k: np.asarray(rows)[:recorded].swapaxes(0, 1)[task.is_real]
-                    for k, rows in reports.items()
-                }
-            )
+            for name, rows in reports.items():
+                by_run = np.asarray(rows)[:recorded].swapaxes(0, 1)
+                reported.setdefault(name, []).append(by_run[task.is_real])
             played, episode = int(stops[-1]) - episode, int(stops[-1])
-            _adapt(program, played, time.monotonic() - started)
+            program.pace.observe(played, time.monotonic() - started)
             if not go_on(played) or episode == last or time.monotonic() > deadline:
                 break
 
-        variables = {
-            name: np.concatenate([rows[name] for rows in stretches], 1) for name in reports
-        }
+        variables = {name: np.concatenate(rows, 1) for name, rows in reported.items()}
         if episode == last:
             variables |= {name: np.asarray(values)[task.is_real] for name, values in finals.items()}
-        kept = program.unload(state, task.is_real) if episode < last or task.keeps_state else {}
-        program.recycle(state)
+        kept = program.unload(buffers, task.is_real) if episode < last or task.keeps_state else {}
+        program.recycle(buffers)
         first, end = np.searchsorted(task.record, [task.episode, episode], "right")
         return Piece(task.runs, episode, task.record[first:end], variables, kept)
 
@@ -101,17 +97,6 @@ def _next_stops(task: Task, episode: int, span: int) -> tuple[NDArray[np.int64],
     if len(stops) == task.shape.stops or until in stops[-1:]:
         return stops, len(stops)
     return np.append(stops, until), len(stops)
-
-
-def _adapt(program: Program, played: int, elapsed: float) -> None:
-    """Size calls to `_CALL_SECONDS`, or to several times their fixed cost if that is longer."""
-    if played == 1:
-        program.fastest_call = min(program.fastest_call, elapsed)
-    target = max(_CALL_SECONDS, min(4 * program.fastest_call, 5 * _CALL_SECONDS))
-    wanted = max(1, int(played * target / max(elapsed, 1e-6)))
-    program.span = (
-        min(wanted, 8 * played) if elapsed > target or played >= program.span else program.span
-    )
 
 
 def _raise_on(faults: NDArray[np.uint8]) -> None:
