@@ -28,7 +28,9 @@ class Settings:
         leaves, structure = [], []
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
-            if field.metadata.get("static") or isinstance(value, str | bool) or callable(value):
+            # Booleans go by their declaration, since JAX also puts them in place of leaves.
+            is_flag = field.type in (bool, "bool") or isinstance(field.default, bool)
+            if field.metadata.get("static") or is_flag or isinstance(value, str) or callable(value):
                 structure.append((field.name, value))
             else:
                 leaves.append((jax.tree_util.GetAttrKey(field.name), value))

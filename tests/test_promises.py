@@ -74,6 +74,17 @@ def test_simulate_repeats_run_under_the_callers_jit_and_vmap(batch, x64, compila
     assert_same_runs(again[0], found[1])
 
 
+def test_simulate_under_a_vmap_over_starts_or_a_closure(x64):
+    mdp, starts = ql.mdps.river_swim(4, 5), np.array([0, 3])
+
+    def regret(start):
+        return ql.simulate(AGENT, mdp, ql.key(0), 50, start=start).measures["regret"]
+
+    expected = [regret(start) for start in starts]
+    assert_same_runs(jax.vmap(regret)(starts), expected)
+    assert_same_runs(jax.vmap(lambda start: regret(lambda view: start))(starts), expected)
+
+
 def test_simulate_returns_the_agents_state(x64):
     state, measures = ql.simulate(AGENT, RIVER, jax.random.key(3), 50, measure="tables")
     chex.assert_shape([state.q, state.v, state.policy], [(20, 6, 2), (21, 6), (20, 6)])

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from qlucb_jax import sampling
+from qlucb_jax._settings import is_built_in
 from qlucb_jax.agents.protocol import Agent, CellAgent, Entries, PhasedAgent, learner_of
 from qlucb_jax.engine import xla
 from qlucb_jax.engine.evaluation import Evaluator
@@ -129,11 +130,13 @@ class Engine:
         return self._observers.collect("report", runs.measures, self._context(runs, episode))
 
     def finish(self, runs: Runs, episode: Array) -> tuple[Any, Entries, Array]:
-        """Each run's agent state, final variables and faults. A NaN in one run flags them all."""
+        """Each run's agent state, final variables and faults."""
         context, faults = self._context(runs, episode), runs.faults
-        for table in jax.tree.leaves(runs.agent):
-            if jnp.issubdtype(table.dtype, jnp.floating):
-                faults = _flag(faults, jnp.isnan(abs(table).sum()), Fault.NAN)
+        axes = jax.tree.leaves(self._learner.run_axes(runs.agent))
+        for table, axis in zip(jax.tree.leaves(runs.agent), axes, strict=True):
+            if jnp.issubdtype(table.dtype, jnp.floating) and not is_built_in(self._agents):
+                total = abs(table).sum([other for other in range(table.ndim) if other != axis])
+                faults = _flag(faults, jnp.isnan(total), Fault.NAN)
         return (
             context.agent_state,
             self._observers.collect("finish", runs.measures, context),

@@ -51,7 +51,7 @@ class ForwardEvaluator:
             def add(x: Any, total: Array) -> Array:
                 return total + mass[..., x, None] * xla.take(table, chosen[x])
 
-            gaps_so_far = (mass * is_gap)[..., -table.shape[1] :]
+            gaps_so_far: Array = (mass * is_gap)[..., -table.shape[1] :]
             return tile.apart(fold(len(chosen), add, gaps_so_far))
 
         def forward(step: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -67,4 +67,4 @@ class ForwardEvaluator:
         if last > 0:
             mass, _ = lax.fori_loop(np.uint32(1), np.uint32(last), forward, (mass, table), unroll=2)
             mass = spread(mass, self._last_rows, first_row + policies[last])
-        return mass[..., -1]
+        return jnp.asarray(mass[..., -1])

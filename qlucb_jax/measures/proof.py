@@ -75,7 +75,7 @@ class Proof(CellMeasure):
             "weight": (1 - alpha) ** 2 * cell["weight"] + alpha**2,
         }
         stored_phi = (1 + t / horizon) * new["phi"] - (1 + (t - 1) / horizon) * used_phi
-        terms = (1, step.loss, d, phi, used_phi, stored_phi, bonus, xi, first)
+        terms: Any = (1, step.loss, d, phi, used_phi, stored_phi, bonus, xi, first)
         lemma9a = jnp.minimum(
             new["bonus"] - beta, weights.bonus_factor(horizon) * beta - new["bonus"]
         )

@@ -58,7 +58,8 @@ class Program:
         self._blank = Buffers(jax.tree.leaves(runs), q_star)
 
         def advance(buffers: Buffers, leaves: list[Array], stretch: Stretch) -> Any:
-            inputs, stored = structure.unflatten(leaves), state_structure.unflatten(buffers.state)
+            inputs = jax.tree.unflatten(structure, leaves)
+            stored = jax.tree.unflatten(state_structure, buffers.state)
             q_star = xla.when(stretch.is_first, lambda _: optimal_q(inputs.mdps), buffers.q_star)
             engine = Engine(shape.tile, inputs, q_star)
             runs = jax.tree.map(partial(jnp.where, stretch.episode == 0), engine.begin(), stored)
