@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, Self, TypeVar
 
 import jax
+import numpy as np
 
 T = TypeVar("T")
 
@@ -23,6 +24,16 @@ class Settings:
 
     def __init_subclass__(cls) -> None:
         jax.tree_util.register_pytree_with_keys(cls, cls._flatten, cls._unflatten)
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            declared: Any = field.default
+            default = getattr(type(self), field.name, declared)
+            if default is not declared and not np.array_equal(default, declared):
+                raise ValueError(
+                    f"{type(self).__name__}'s own default for {field.name} would be ignored: "
+                    "annotate it, and decorate the class with @dataclass(frozen=True)"
+                )
 
     def _flatten(self) -> tuple[list[tuple[Any, Any]], Any]:
         leaves, structure = [], []

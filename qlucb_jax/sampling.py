@@ -11,6 +11,9 @@ from qlucb_jax._checks import whole
 
 STREAM_VERSION = 1  # raise it with any change to which number a draw takes
 
+# Positions among an episode's draws, far past those of its steps.
+UPDATE_KEY, START_KEY, INIT_KEY = range(2**40, 2**40 + 3)
+
 
 def key(seed: Any) -> Array:
     """The key with which `simulate` repeats seed `seed` of `run`."""

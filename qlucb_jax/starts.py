@@ -12,6 +12,7 @@ from jax import Array
 
 from qlucb_jax._checks import one_of
 from qlucb_jax._settings import Settings
+from qlucb_jax.agents.contract import blaming
 from qlucb_jax.planning import TIE_TOLERANCE
 
 
@@ -20,7 +21,7 @@ class StartView(NamedTuple):
 
     episode: Array  # counted from 1
     policy: Array  # actions [H, S] or probabilities [H, S, A]
-    losses: Array  # [S]: V* − V^π at the first step, in the MDP's units
+    losses: Any  # [S]: V* − V^π at the first step, in the MDP's units
     reward_scale: Array  # the width of the reward range
     key: Array
 
@@ -58,7 +59,8 @@ class Custom(Start):
     function: Callable[[StartView], Any]
 
     def choose(self, view: StartView) -> Array:
-        state = jnp.asarray(self.function(view))
+        with blaming(self, "start"):
+            state = jnp.asarray(self.function(view))
         if state.shape or not jnp.issubdtype(state.dtype, jnp.integer):
             raise ValueError(f"start must return one integer, not {state.dtype}{list(state.shape)}")
         return state

@@ -74,6 +74,21 @@ def test_shards_join_into_the_whole(tmp_path, seeds, numbers):
         ql.combine([*shards[:2], run(seeds=seeds, agents=AGENTS[0], shard=(numbers[2], 3))])
 
 
+def test_shards_grow_and_do_not_mix_with_other_layouts(tmp_path):
+    for seeds in (4, 9):
+        for i in range(2):
+            run(seeds=seeds, out=tmp_path / "shards", shard=(i, 2))
+    xr.testing.assert_identical(ql.load(tmp_path / "shards"), run(seeds=9, out=tmp_path / "whole"))
+    for out, shard in (("shards", (0, 3)), ("shards", None), ("whole", (0, 2))):
+        with pytest.raises(ValueError, match="another experiment"):
+            run(seeds=9, out=tmp_path / out, shard=shard)
+
+
+def test_results_of_different_start_functions_do_not_join():
+    with pytest.raises(ValueError, match="different code"):
+        ql.combine([run(seeds=[i], start=lambda view, i=i: i) for i in range(2)])
+
+
 def test_separate_results_join_along_one_axis():
     ours, theirs = run(), run(agents=ql.agents.OptQL())
     joined = ql.combine([ours, theirs])

@@ -172,6 +172,20 @@ def test_breaking_the_protocol_says_how(base, method, broken, message):
         ql.run(type("Broken", (base,), {method: broken})(), MDP, episodes=1, seeds=1)
 
 
+def test_mistakes_that_would_be_silent_are_errors():
+    class Undecorated(Uniform):
+        weight: float = 0.2
+
+    class Undeclared(ql.measures.Measure):
+        def report(self, state, context):
+            return {"copy": context.regret}
+
+    with pytest.raises(ValueError, match="@dataclass"):
+        Undecorated()
+    with pytest.raises(ValueError, match="needs_regret"):
+        ql.run(Uniform(), MDP, episodes=1, seeds=1, measure=[Undeclared(), "regret"])
+
+
 def test_a_start_out_of_range_is_an_error():
     with pytest.raises(ValueError, match="start returned a state"):
         ql.run(agents.OptQL(), MDP, episodes=5, seeds=1, start=lambda view: view.episode)

@@ -131,6 +131,12 @@ def test_best_reports_on_seeds_that_did_not_choose():
     assert table[["c1", "mean", "on_edge"]].values.tolist() == [[1, 8, False], [0.1, 1, True]]
 
 
+def test_more_reward_is_better():
+    results = dataset([[[1, 1]], [[2, 2]]], family=("agent", ["U"] * 2)).rename(regret="reward")
+    assert ql.stats.best(results, "reward").agent.item() == "a1"
+    assert ql.stats.compare(results, "a1", variable="reward").improvement.item() == 1
+
+
 def test_unfinished_runs_and_missing_variables_are_refused():
     with pytest.raises(ValueError, match="partial"):
         ql.stats.summary(dataset([[[1, np.nan]]]))

@@ -168,6 +168,23 @@ def test_edited_code_never_returns_the_old_numbers(tmp_path, monkeypatch, option
     assert (run(None, **options).to_array().values != old.to_array().values).any()
 
 
+@dataclass(frozen=True)
+class ReadsOneField(agents.UCBHoeffding):
+    small: float = 0.1
+    large: float = 5.0
+
+    def bonus(self, t, problem):
+        return self.small / t
+
+
+def test_reading_another_field_is_an_edit(tmp_path, monkeypatch):
+    old = run(tmp_path, agents=ReadsOneField())
+    monkeypatch.setattr(ReadsOneField, "bonus", lambda self, t, problem: self.large / t)
+    with pytest.raises(ValueError, match="changed"):
+        run(tmp_path, agents=ReadsOneField())
+    assert (run(None, agents=ReadsOneField()).regret.values != old.regret.values).any()
+
+
 @pytest.mark.parametrize("pattern", ["parts/*.nc", "experiment.json", "states/*.nc"])
 @pytest.mark.filterwarnings("ignore:.*damaged")
 def test_damage_is_found_and_repaired(tmp_path, pattern):

@@ -66,6 +66,7 @@ def test_no_bound_is_given_where_none_is_proved():
         lambda: theory.regret_bound(mdp, 100, planned_episodes=50),
         lambda: theory.doubling_bound(mdp, 100, c1=0.1),
         lambda: theory.lower_bound(mdp, 10_000),
+        lambda: theory.regret_bound(ql.mdps.with_bernoulli_rewards(mdp), 100),
     ):
         with pytest.raises(ValueError, match=r"cover|needs"):
             call()

@@ -121,7 +121,7 @@ def require_like(new: Any, old: Any) -> None:
         jax.tree.map(lambda x: f"{jnp.result_type(x)}{list(jnp.shape(x))}", tree)
         for tree in (new, old)
     )
-    _require(got == wanted, f"must return {wanted}, not {got}")
+    _require(got == wanted, f"must return the same types as at first, {wanted}, and not {got}")
 
 
 def _require_policy(policy: Any, shape: tuple[int, ...], problem: Problem) -> None:

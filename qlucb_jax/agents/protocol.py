@@ -65,6 +65,7 @@ class Agent(Settings):
     samples_policy: ClassVar[bool] = False  # if so, a start sees only the previous policy
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         fields = vars(self)
         within("delta", fields.get("delta", 0.5), 0, 1, closed=False)
         within("bonus_scale", fields.get("bonus_scale", 1))

@@ -73,7 +73,9 @@ def run(
         if mdp:
             path = str(Path(mdp).absolute()) if Path(mdp).is_file() else mdp
             settings["mdps"] = [{"name": path} | _assignments(mdp_set, horizon=horizon)]
-        elif horizon is not None or mdp_set or not experiment:
+        elif experiment and (horizon is not None or mdp_set):
+            raise ValueError("the file sets its MDPs: edit it, or replace them with --mdp")
+        elif not experiment:
             raise ValueError("give --mdp NAME_OR_FILE, or set the MDPs in an experiment file")
         if (
             changes := _assignments(agent_set, c1=c1 and _values(",".join(c1)), delta=delta)

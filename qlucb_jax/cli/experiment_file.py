@@ -61,7 +61,7 @@ def arguments(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
         experiment = _Experiment.model_validate(settings)
     except pydantic.ValidationError as error:
         raise ValueError(_explain(error.errors()[0])) from None
-    sys.path.append(str(folder))
+    sys.path.append(str(folder.resolve()))
     made_agents = [(entry, agent) for entry in experiment.agents for agent in _agents(entry)]
     made_mdps = [
         (entry, *made)

@@ -1,6 +1,5 @@
 """The loop over episodes."""
 
-import enum
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,44 +12,14 @@ from qlucb_jax._settings import is_built_in
 from qlucb_jax.agents.protocol import Agent, CellAgent, Entries, PhasedAgent, learner_of
 from qlucb_jax.engine import xla
 from qlucb_jax.engine.evaluation import Evaluator
-from qlucb_jax.engine.learners import CellLearner, EpisodeLearner, differences, policies_by_run
+from qlucb_jax.engine.learners import CellLearner, EpisodeLearner, differences
 from qlucb_jax.engine.observers import Observers
 from qlucb_jax.engine.regret import Backlog, BlockRegret
+from qlucb_jax.engine.starting import Starter
+from qlucb_jax.engine.state import Fault, Inputs, Runs
 from qlucb_jax.engine.tile import Tile
 from qlucb_jax.engine.world import World
-from qlucb_jax.mdps import MDP
-from qlucb_jax.measures import Context, Measure
-from qlucb_jax.starts import Start, StartView
-
-# Positions among an episode's draws, far past those of its steps.
-_UPDATE_KEY, _START_KEY, _INIT_KEY = range(2**40, 2**40 + 3)
-
-
-class Fault(enum.IntFlag):
-    """What user-written code can get wrong that only shows while it runs."""
-
-    START = 1
-    POLICY = 2
-    NAN = 4
-
-
-class Inputs(NamedTuple):
-    agents: Agent  # leaves [N]
-    key_words: Array  # [N, words]
-    mdps: MDP  # leaves [M, ...]
-    measures: dict[str, Measure]
-    start: Start | None
-
-
-class Runs(NamedTuple):
-    """All that a tile carries from one episode to the next."""
-
-    agent: Any
-    measures: dict[str, Any]
-    regret: Array  # [N], on the agent's scale
-    episode_gap: Array  # [N]
-    faults: Array  # [N]
-    last_seen: Any  # the previous policy and its losses, for a start that may not see this one
+from qlucb_jax.measures import Context
 
 
 class _Loop(NamedTuple):
@@ -64,44 +33,31 @@ class Engine:
     """Build one under a trace, then `begin` or take stored `Runs`, `advance`, and `finish`."""
 
     def __init__(self, tile: Tile, inputs: Inputs, q_star: Array | None = None) -> None:
-        self._tile, self._agents, self._start = tile, inputs.agents, inputs.start
-        self._world = World(inputs.mdps, tile, q_star)
-        self._observers = Observers(inputs.measures, self._world)
-        learner = learner_of(inputs.agents)
-        self._learner: Any = (CellLearner if isinstance(learner, CellAgent) else EpisodeLearner)(
-            tile
-        )
+        self._tile, self._agents = tile, inputs.agents
+        self._world = world = World(inputs.mdps, tile, q_star)
+        learner, measures = learner_of(inputs.agents), inputs.measures.values()
+        is_cellular = isinstance(learner, CellAgent)
+        self._learner: Any = CellLearner(tile) if is_cellular else EpisodeLearner(tile)
+        self._starter = Starter(inputs.start, world, learner.samples_policy)
+        self._observers = Observers(inputs.measures, world)
         fingerprints = jnp.repeat(inputs.mdps.fingerprint, tile.lanes, 0)
-        self._streams = tile.apart(
-            jax.vmap(sampling.run_stream, out_axes=1)(inputs.key_words, fingerprints)
-        )
+        streams = jax.vmap(sampling.run_stream, out_axes=1)(inputs.key_words, fingerprints)
+        self._streams = tile.apart(streams)
 
-        measures = inputs.measures.values()
-        self._is_watched = inputs.start is not None and inputs.start.watches_policy
-        self._hides_policy = self._is_watched and learner.samples_policy
+        # Policies are evaluated before they are played if anything reads their losses, later and
+        # in blocks if only the regret is wanted, and otherwise never.
         self._needs_losses = any(measure.needs_losses for measure in measures)
-        self._needs_regret = any(measure.needs_regret for measure in measures)
-        self._precise = (
-            Evaluator(self._world, float) if self._is_watched or self._needs_losses else None
-        )
-        self._blocks = (
-            BlockRegret(self._world, inputs.start is None)
-            if self._needs_regret and self._precise is None
-            else None
-        )
+        self._precise, self._blocks = None, None
+        if self._needs_losses or self._starter.watches_policy:
+            self._precise = Evaluator(world, float)
+        elif any(measure.needs_regret for measure in measures):
+            self._blocks = BlockRegret(world, uses_own_start=inputs.start is None)
 
     def begin(self) -> Runs:
         first, zeros = jnp.int32(1), jnp.zeros(self._tile.runs)
-        state = self._learner.init(
-            self._phase(first), sampling.key_at(self._origins(first), _INIT_KEY)
-        )
-        last_seen = None
-        if self._hides_policy:
-            policy = policies_by_run(self._learner.policy(state))
-            last_seen = (
-                jnp.zeros_like(policy),
-                jnp.zeros((len(zeros), self._tile.problem.num_states)),
-            )
+        keys = sampling.key_at(self._origins(first), sampling.INIT_KEY)
+        state = self._learner.init(self._phase(first), keys)
+        last_seen = self._starter.blank(self._learner.policy(state))
         runs = Runs(state, {}, zeros, zeros, zeros.astype(jnp.uint8), last_seen)
         return runs._replace(measures=self._observers.init(self._context(runs, jnp.int32(0))))
 
@@ -131,17 +87,14 @@ class Engine:
 
     def finish(self, runs: Runs, episode: Array) -> tuple[Any, Entries, Array]:
         """Each run's agent state, final variables and faults."""
-        context, faults = self._context(runs, episode), runs.faults
         axes = jax.tree.leaves(self._learner.run_axes(runs.agent))
         for table, axis in zip(jax.tree.leaves(runs.agent), axes, strict=True):
             if jnp.issubdtype(table.dtype, jnp.floating) and not is_built_in(self._agents):
                 total = abs(table).sum([other for other in range(table.ndim) if other != axis])
-                faults = _flag(faults, jnp.isnan(total), Fault.NAN)
-        return (
-            context.agent_state,
-            self._observers.collect("finish", runs.measures, context),
-            faults,
-        )
+                runs = runs.flagged(jnp.isnan(total), Fault.NAN)
+        context = self._context(runs, episode)
+        finals = self._observers.collect("finish", runs.measures, context)
+        return context.agent_state, finals, runs.faults
 
     def run_axes(self, runs: Runs) -> Runs:
         """The axis of each leaf along which the runs lie."""
@@ -173,24 +126,21 @@ class Engine:
         policy = self._learner.policy(state)
 
         losses = self._evaluate(policy)
-        runs, start = self._choose_start(runs, policy, losses, origins, number)
+        runs, start = self._starter.choose(runs, policy, losses, origins, number)
         if self._blocks is not None and backlog is not None:
             backlog = self._blocks.add(backlog, slot, policy, start)
         # Unless all that reads this policy comes before its update, XLA copies it to be safe.
         start, losses, backlog = lax.optimization_barrier((start, losses, backlog))
         play = self._world.play(policy, start, origins)
-        learned = self._learner.learn(agents, state, play, sampling.draws(origins, _UPDATE_KEY))
-        runs = runs._replace(
-            agent=learned.state, faults=_flag(runs.faults, learned.is_invalid, Fault.POLICY)
+        learned = self._learner.learn(
+            agents, state, play, sampling.draws(origins, sampling.UPDATE_KEY)
         )
+        runs = runs._replace(agent=learned.state).flagged(learned.is_invalid, Fault.POLICY)
 
         met = None
         if losses is not None:
-            met = tile.read(
-                losses, tile.row(tile.step_index()[: len(losses)], play.states[: len(losses)]), 3
-            )
-            if self._blocks is None:
-                runs = runs._replace(regret=runs.regret + met[0], episode_gap=met[0])
+            met = tile.read(losses, tile.row(tile.step_index(), play.states)[: len(losses)], 3)
+            runs = runs._replace(regret=runs.regret + met[0], episode_gap=met[0])
         switches = forgotten + learned.changed.reshape(-1, tile.runs).sum(0, dtype=jnp.int32)
         measures = self._observers.update(
             runs.measures, self._context(runs, number, agents), play, policy,
@@ -209,7 +159,7 @@ class Engine:
             return state, jnp.bool_(False), 0
 
         def forget(carry: tuple[Any, Array]) -> tuple[Any, Array]:
-            new = self._learner.init(agents, sampling.key_at(origins, _INIT_KEY))
+            new = self._learner.init(agents, sampling.key_at(origins, sampling.INIT_KEY))
             changed = differences(self._learner.policy(carry[0]), self._learner.policy(new))
             return new, changed.sum((0, 1), dtype=jnp.int32)
 
@@ -229,26 +179,6 @@ class Engine:
         )
         return evaluate(by_mdp).reshape(-1, *policy.shape[-2:])
 
-    def _choose_start(
-        self, runs: Runs, policy: Array, losses: Array | None, origins: Array, number: Array
-    ) -> tuple[Runs, Array]:
-        if self._start is None:
-            return runs, self._world.draw_start(origins)
-        scale = self._world.reward_scale
-        seen: Any = (
-            policies_by_run(policy),
-            None if losses is None else losses[0].T * scale[:, None],
-        )
-        if self._hides_policy:
-            seen, runs = runs.last_seen, runs._replace(last_seen=seen)
-        view = StartView(
-            jnp.full(len(scale), number), *seen, scale, sampling.key_at(origins, _START_KEY)
-        )  # type: ignore[call-arg]
-        chosen = jax.vmap(self._start.choose)(view).astype(jnp.int64)
-        start = chosen.clip(0, self._tile.problem.num_states - 1)
-        faults = _flag(runs.faults, start != chosen, Fault.START)
-        return runs._replace(faults=faults), start.astype(jnp.uint32)
-
     def _phase(self, number: Array) -> Agent:
         if not isinstance(self._agents, PhasedAgent):
             return self._agents
@@ -261,23 +191,6 @@ class Engine:
 
     def _context(self, runs: Runs, episode: Array, agents: Agent | None = None) -> Context:
         world, agents = self._world, agents or self._phase(jnp.maximum(episode, 1))
-        regret, gap = (
-            x * world.reward_scale if self._needs_regret else jnp.full_like(x, jnp.nan)
-            for x in (runs.regret, runs.episode_gap)
-        )
-        state = self._learner.view(agents, runs.agent)
-        return Context(
-            self._tile.problem,
-            agents,
-            state,
-            world.mdps,
-            world.q_star,
-            world.v_star,
-            episode,
-            regret,
-            gap,
-        )
-
-
-def _flag(faults: Array, is_faulty: Array | bool, fault: Fault) -> Array:
-    return faults if is_faulty is False else jnp.where(is_faulty, faults | int(fault), faults)
+        regret, gap = runs.regret * world.reward_scale, runs.episode_gap * world.reward_scale
+        state, truth = self._learner.view(agents, runs.agent), (world.q_star, world.v_star)
+        return Context(self._tile.problem, agents, state, world.mdps, *truth, episode, regret, gap)

@@ -79,11 +79,9 @@ class Observers:
             state = (
                 runs_first(states[name][1], 1) if isinstance(measure, CellMeasure) else states[name]
             )
-            found = self._each_run(
-                lambda one, s, m=measure: getattr(m, method)(s, one), context, state
-            )
-            if not isinstance(found, dict) or not variables.keys().isdisjoint(found):
-                raise ValueError(f"{name}.{method} must return a dict with names of its own")
+            found = self._each_run(partial(_collect, measure, method), context, state)
+            if clash := variables.keys() & found:
+                raise ValueError(f"two measures report {clash.pop()!r}: rename one")
             variables |= found
         return variables
 
@@ -150,6 +148,16 @@ class Observers:
 
 def _update(measure: Measure, context: Context, state: Any, episode: Episode) -> Any:
     with blaming(measure, "update"):
-        new = measure.update(state, episode, context)
+        new = measure.update(state, episode, context._replace(regret=None, episode_gap=None))
         require_like(new, state)
     return new
+
+
+def _collect(measure: Measure, method: str, context: Context, state: Any) -> Entries:
+    if not measure.needs_regret:
+        context = context._replace(regret=None, episode_gap=None)
+    with blaming(measure, method):
+        found = getattr(measure, method)(state, context)
+        if not isinstance(found, dict) or any(value is None for value in found.values()):
+            raise ValueError("it must return a dict of arrays; `context.regret` needs needs_regret")
+    return found

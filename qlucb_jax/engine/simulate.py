@@ -14,8 +14,9 @@ from qlucb_jax._settings import is_built_in
 from qlucb_jax.agents import Agent, Problem
 from qlucb_jax.agents.contract import check_protocol, require_agent
 from qlucb_jax.engine import xla
-from qlucb_jax.engine.episodes import Engine, Inputs
+from qlucb_jax.engine.episodes import Engine
 from qlucb_jax.engine.record import recorded_episodes
+from qlucb_jax.engine.state import Inputs
 from qlucb_jax.engine.tile import Tile, runs_first
 from qlucb_jax.mdps import MDP
 from qlucb_jax.measures.registry import as_measures

@@ -1,6 +1,7 @@
 """MDPs from files."""
 
 import os
+import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,8 @@ def _from_npz(path: Path, horizon: int | None, start: Any) -> MDP:
         raise ValueError(
             f"it must hold `transitions` and `rewards`, or `P` and `R`, and holds {archive.files}"
         )
+    if ignored := [key for name, key in names.items() if name not in _ARRAYS]:
+        warnings.warn(f"{path}: ignoring {ignored}; the names read are {_ARRAYS}", stacklevel=3)
     arrays |= {k: v for k, v in {"horizon": horizon, "start": start}.items() if v is not None}
     steps = [len(arrays[n]) for n, rank in zip(_ARRAYS, (4, 3, 4), strict=False)
              if n in arrays and arrays[n].ndim == rank]  # fmt: skip

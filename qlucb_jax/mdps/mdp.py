@@ -61,6 +61,12 @@ class MDP:
     def stationary(self) -> bool:
         return bool(self.next_states.shape[-4] == 1)
 
+    @property
+    def has_random_rewards(self) -> bool:
+        """Whether the outcomes of some state and action differ in their reward."""
+        rewards = np.asarray(self.rewards)
+        return bool(((rewards != rewards[..., :1]) & (np.asarray(self.probabilities) > 0)).any())
+
     def __repr__(self) -> str:
         return f"MDP({self.name!r}, S={self.num_states}, A={self.num_actions}, H={self.horizon})"
 

@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import io
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ class _Table:
 
 def from_csv(path: Path, horizon: int | None, start: Any) -> MDP:
     try:
-        table = _read(path.read_text(encoding="utf-8-sig"))
+        table = _read(unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig")))
     except (UnicodeDecodeError, csv.Error) as error:
         raise ValueError(f"it is not CSV text in UTF-8: save it as CSV UTF-8 ({error})") from None
     columns = table.columns

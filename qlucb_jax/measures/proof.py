@@ -38,10 +38,7 @@ class Proof(CellMeasure):
             raise ValueError(f'measure "proof" covers UCBHoeffding, not {name}: use "optimism"')
         if learner.step_size is not None:
             raise ValueError('measure "proof" covers only the default step_size: use "optimism"')
-        if isinstance(mdp.rewards, jax.core.Tracer):
-            return
-        rewards = np.asarray(mdp.rewards)
-        if ((rewards != rewards[..., :1]) & (np.asarray(mdp.probabilities) > 0)).any():
+        if not isinstance(mdp.rewards, jax.core.Tracer) and mdp.has_random_rewards:
             raise ValueError(
                 f'measure "proof" does not cover the random rewards of {mdp.name!r}: '
                 "give one reward for each state and action"

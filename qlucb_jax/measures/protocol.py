@@ -21,8 +21,8 @@ class Context(NamedTuple):
     q_star: Array  # [H, S, A]
     v_star: Array  # [H + 1, S]
     episode: Array  # the episodes played so far
-    regret: Array  # so far, in the MDP's units; needs `needs_regret`
-    episode_gap: Array  # the latest term of `regret`
+    regret: Any  # so far, in the MDP's units; None in `update`, or without `needs_regret`
+    episode_gap: Any  # the latest term of `regret`
 
 
 class Episode(NamedTuple):

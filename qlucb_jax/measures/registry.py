@@ -32,6 +32,8 @@ def as_measures(measure: Any) -> dict[str, Measure]:
     """The measures that the argument `measure=` asks for, by name, in a fixed order."""
     measures: dict[str, Measure] = {}
     for each in measure if isinstance(measure, list | tuple | set) else [measure]:
+        if isinstance(each, type) and issubclass(each, Measure):
+            raise ValueError(f"pass a measure, not its class: write {each.__name__}()")
         if isinstance(each, Measure):
             name = type(each).__name__
             measures[f"{name} #{len(measures)}" if name in measures else name] = each

@@ -37,6 +37,7 @@ def compare(
     """
     array, method = finals(results, variable), Method(confidence, seed)
     labels = array["agent"].values.tolist()
+    agent, baseline = (None if x is None else np.asarray(x).item() for x in (agent, baseline))
     for name, label in (("agent", agent), ("baseline", baseline)):
         if label is not None:
             one_of(name, label, labels)
@@ -46,7 +47,8 @@ def compare(
     ours = array.sel(agent=[x for x in labels if x != baseline] if agent is None else [agent])
     theirs = np.broadcast_to(array.sel(agent=baseline).values, ours.shape)
 
-    wins, losses = 1 - _placements(ours.values, theirs), _placements(theirs, ours.values)
+    cost, their_cost = _as_cost(ours.values, array.name), _as_cost(theirs, array.name)
+    wins, losses = 1 - _placements(cost, their_cost), _placements(their_cost, cost)
     differences, influence = (
         clusters(ours.copy(data=x), pool) for x in (ours.values - theirs, wins + losses)
     )
@@ -73,7 +75,7 @@ def best(
     family_of, mdps, tables = families(array), np.arange(array.sizes["mdp"]), {}
     for family in dict.fromkeys(family_of.tolist()):
         members = np.flatnonzero(family_of == family)
-        chosen = members[choosing[members].mean(-1).argmin(0)]
+        chosen = members[_as_cost(choosing[members].mean(-1), array.name).argmin(0)]
         columns, on_edge = {"agent": array["agent"].values[chosen]}, np.zeros(len(mdps), bool)
         for name in hyperparameters(array):
             grid = coordinate(array, name)
@@ -85,6 +87,11 @@ def best(
         columns |= {"on_edge": on_edge} | found.columns("mean")
         tables[family] = pd.DataFrame(columns, array["mdp"].to_index())
     return pd.concat(tables, names=["family"])
+
+
+def _as_cost(values: Any, variable: Any) -> Any:
+    """Less is better, except of reward."""
+    return -values if variable == "reward" else values
 
 
 def _placements(values: Any, others: Any) -> Any:

@@ -25,6 +25,8 @@ def bound(results: Results) -> xr.DataArray:
     ).coords
     frame = xr.DataArray(coords=coords, dims=[axis for axis in axes if axis in results.dims])
     frame = restore_axes(frame, axes).transpose(*axes)
+    if not frame.size:
+        raise ValueError(f"the selection is empty: its sizes are {dict(frame.sizes)}")
     bounds, episodes = np.full(frame.shape, np.nan), frame["episode"].values
     guarantee = coordinate(frame, "guarantee")
     for agent, mdp in np.argwhere(guarantee != ""):
@@ -50,14 +52,15 @@ def bound(results: Results) -> xr.DataArray:
 def proof_steps(results: xr.Dataset) -> pd.DataFrame:
     """The median `bound` after each step of the proof, and the `factor` that the step loses.
 
-    The last step is NaN for an agent that Theorem 2 does not cover.
+    The last step is NaN for an agent that Theorem 2 does not cover. Under Doubling, every
+    step, the regret too, is that of the current phase alone.
     """
     _require_proof(results)
     arrays = [finals(results, name) for name in CHAIN]
     medians = {
         step: np.median(array, -1) for step, array in zip(CHAIN.values(), arrays, strict=True)
     }
-    is_covered = coordinate(arrays[0], "guarantee") != ""
+    is_covered = np.isfinite(bound(arrays[0]).values[..., 0])
     medians["Theorem 2"] = np.where(is_covered, medians["Theorem 2"], np.nan)
     bounds = table(arrays[0], False, medians).rename_axis(columns="step")
     factors = bounds / bounds.where(bounds > 0).shift(axis=1)

@@ -48,7 +48,11 @@ def restore_axes(array: xr.DataArray, axes: tuple[str, ...]) -> xr.DataArray:
 
 def coordinate(array: xr.DataArray, name: str) -> Any:
     """A coordinate of the agents or the MDPs as `[agent, mdp]`."""
-    one_of("coordinate", name, [str(known) for known in array.coords])
+    one_of(
+        "coordinate (drop=True removes them)",
+        name,
+        [str(known) for known in array.coords],
+    )
     sizes = {axis: array.sizes[axis] for axis in AXES[:2]}
     return array[name].variable.set_dims(sizes).values
 

@@ -8,12 +8,12 @@ from qlucb_jax.sweep.results import Outline
 def objection(stored: Outline, new: Outline) -> str | None:
     """Why `new` is not `stored` with more seeds, agents, MDPs or episodes; None if it is."""
     before, after = stored.frame.attrs, new.frame.attrs
-    for name in ("measure", "start", "stream_version", "shard"):
+    for name in ("measure", "start", "stream_version", "shard", "shard_axis"):
         if before.get(name) != after.get(name):
             return f"its {name} is {before.get(name)}, not {after.get(name)}"
-    if new.episodes < stored.episodes or (
-        new.episodes > stored.episodes and not stored.keeps_state
-    ):
+    if new.episodes < stored.episodes:
+        return f"it has {stored.episodes} episodes, more than episodes={new.episodes}"
+    if new.episodes > stored.episodes and not stored.keeps_state:
         return (
             f"it has episodes={stored.episodes}, not {new.episodes}, and runs go on only if "
             'measure included "state"'

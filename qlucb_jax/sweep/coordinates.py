@@ -45,7 +45,10 @@ def frame(
     if taken := sorted(variables.keys() & {*coords, "family", "guarantee", "agent_id"}):
         raise ValueError(f"a measure may not call its variable {taken[0]!r}: rename it")
     reserved = {*coords, *variables, "seed", "episode"}
-    for name, values in _of_agents(agents, groups).items():
+    of_agents = _of_agents(agents, groups)
+    if (of_agents["guarantee"] != "").any():
+        of_agents["guarantee"][:, [mdp.has_random_rewards for mdp in mdps.values()]] = ""
+    for name, values in of_agents.items():
         first = np.broadcast_to(values[:, :1], values.shape)
         is_shared = np.array_equal(values, first, equal_nan=values.dtype.kind == "f")
         coords[f"agent_{name}" if name in reserved else name] = (

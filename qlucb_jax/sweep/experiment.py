@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from qlucb_jax import sampling
 from qlucb_jax._checks import fits, whole
+from qlucb_jax._settings import is_built_in
 from qlucb_jax.agents import Agent
 from qlucb_jax.engine import xla
 from qlucb_jax.engine.record import recorded_episodes
@@ -29,7 +30,7 @@ class Experiment:
     outline: Outline  # of this shard alone
     groups: list[Group]  # their pairs index the whole experiment's agents and MDPs
     mdps: list[MDP]
-    offsets: tuple[int, int]  # the indices of this shard's first agent and MDP
+    part: dict[str, slice]  # this shard's share of each axis
 
     @property
     def steps(self) -> int:
@@ -76,14 +77,20 @@ def define(
         setting, episodes=episodes
     )
     keys = _run_keys(frame, groups, (describe(measures), describe(rule), sampling.STREAM_VERSION))
+    if not all(map(is_built_in, (*measures.values(), rule))):  # for `combine` to compare
+        frame.attrs["own_code"] = digest(
+            describe(measures), sorted({group.code for group in groups})
+        )
     part = _shard(frame, shard)
     if shard is not None:
         whole_sweep = digest(keys.tolist(), seeds.tolist(), recorded.tolist())
         frame = frame.isel(part).assign_attrs(
-            shard=f"{shard[0] % shard[1]}/{shard[1]}", sweep=whole_sweep
+            shard=f"{shard[0] % shard[1]}/{shard[1]}",
+            shard_axis=max(reversed(AXES), key=lambda axis: part[axis].step),
+            sweep=whole_sweep,
         )
     outline = Outline(frame, variables, keys[part["agent"], part["mdp"]])
-    return Experiment(outline, groups, mdp_list, (part["agent"].start, part["mdp"].start))
+    return Experiment(outline, groups, mdp_list, part)
 
 
 def _planning_for(row: list[Agent], episodes: int) -> list[Agent]:
@@ -118,8 +125,11 @@ def _run_keys(frame: xr.Dataset, groups: list[Group], setting: Any) -> NDArray[n
 
 
 def _shard(frame: xr.Dataset, shard: tuple[int, int] | None) -> dict[str, slice]:
-    """A shard's slice of each axis. It splits the seeds, or else the MDPs, or else the agents."""
-    part = {axis: slice(0, None) for axis in AXES}
+    """A shard's share of each axis: every n-th seed, or else MDP, or else agent.
+
+    A run then stays in its shard when the axis grows.
+    """
+    part = dict.fromkeys(AXES, slice(0, None, 1))
     if shard is None:
         return part
     if np.shape(shard) != (2,):
@@ -127,4 +137,4 @@ def _shard(frame: xr.Dataset, shard: tuple[int, int] | None) -> dict[str, slice]
     count = whole("the n of shard", shard[1], 1, max(frame.sizes[axis] for axis in AXES))
     index = whole("the i of shard", shard[0], 0, count) % count
     axis = next(axis for axis in reversed(AXES) if frame.sizes[axis] >= count)
-    return part | {axis: slice(*(frame.sizes[axis] * i // count for i in (index, index + 1)))}
+    return part | {axis: slice(index, None, count)}

@@ -14,8 +14,9 @@ from qlucb_jax._settings import is_built_in
 from qlucb_jax.agents import Agent, CellAgent, Problem
 from qlucb_jax.agents.contract import check_protocol
 from qlucb_jax.agents.protocol import learner_of
-from qlucb_jax.engine.episodes import Engine, Inputs
+from qlucb_jax.engine.episodes import Engine
 from qlucb_jax.engine.simulate import problem_of
+from qlucb_jax.engine.state import Inputs
 from qlucb_jax.engine.tile import Tile
 from qlucb_jax.mdps import MDP, stack
 from qlucb_jax.measures import Measure
@@ -112,7 +113,10 @@ class Group:
             runs, reports = engine.advance(engine.begin(), jnp.int32(0), stops, 1)
             return reports, engine.finish(runs, stops[0])
 
-        lowered = jax.jit(whole_run).trace(self._probe(measures, start), np.ones(1, np.int32))
+        # Without its unused arguments, the text would not say which field the code reads.
+        lowered = jax.jit(whole_run, keep_unused=True).trace(
+            self._probe(measures, start), np.ones(1, np.int32)
+        )
         return digest(lowered.lower(lowering_platforms=("cpu",)).as_text())
 
     def _measure(self) -> Footprint:

@@ -83,13 +83,14 @@ def _join(pieces: list[xr.Dataset], allow_gaps: bool) -> xr.Dataset:
         raise ValueError("these results recorded different episodes: select the same ones in each")
     attrs = pieces[0].attrs | {"device": ", ".join(sorted({p.attrs["device"] for p in pieces}))}
     if "shard" in attrs:
-        pieces = _in_shard_order(pieces, allow_gaps)
+        joined = _join_shards(pieces, attrs.pop("shard_axis"), allow_gaps)
         del attrs["shard"], attrs["sweep"]
-    joined = pieces[0] if len(pieces) == 1 else _concatenate(pieces, _axis_to_join(pieces))
+    else:
+        joined = _concatenate(pieces, _axis_to_join(pieces)) if len(pieces) > 1 else pieces[0]
     return with_specification(joined.drop_attrs(deep=False).assign_attrs(attrs))
 
 
-def _in_shard_order(pieces: list[xr.Dataset], allow_gaps: bool) -> list[xr.Dataset]:
+def _join_shards(pieces: list[xr.Dataset], axis: str, allow_gaps: bool) -> xr.Dataset:
     indices, counts = zip(
         *(map(int, piece.attrs["shard"].split("/")) for piece in pieces), strict=True
     )
@@ -97,7 +98,11 @@ def _in_shard_order(pieces: list[xr.Dataset], allow_gaps: bool) -> list[xr.Datas
         raise ValueError(f"these shards overlap: {[piece.attrs['shard'] for piece in pieces]}")
     if not allow_gaps and (gaps := sorted(set(range(counts[0])) - set(indices))):
         raise ValueError(f"shards {gaps} of {counts[0]} are missing: run them first")
-    return [pieces[i] for i in np.argsort(indices)]
+    places = [
+        i + counts[0] * np.arange(p.sizes[axis]) for i, p in zip(indices, pieces, strict=True)
+    ]
+    joined = _concatenate(pieces, axis).isel({axis: np.argsort(np.concatenate(places))})
+    return _renumbered(joined) if axis == "agent" else joined
 
 
 def _axis_to_join(pieces: list[xr.Dataset]) -> str:
@@ -110,6 +115,7 @@ def _axis_to_join(pieces: list[xr.Dataset]) -> str:
             "gaps: combine along one at a time"
         )
     axis = differing[0] if differing else "seed"
+    _require_same_content(pieces, axis)
     labels = pieces[0].indexes[axis].append([piece.indexes[axis] for piece in pieces[1:]])
     if labels.has_duplicates:
         raise ValueError(
@@ -118,13 +124,25 @@ def _axis_to_join(pieces: list[xr.Dataset]) -> str:
     return axis
 
 
+def _require_same_content(pieces: list[xr.Dataset], axis: str) -> None:
+    """What is shared must be the same thing, and not only have the same label."""
+    for name in {"seed": ["mdp_id", "agent_id"], "agent": ["mdp_id"], "mdp": []}[axis]:
+        ids = [
+            piece[name].sel({dim: pieces[0][dim].values for dim in piece[name].dims})
+            for piece in pieces
+        ]
+        if not all(each.variable.equals(ids[0].variable) for each in ids):
+            raise ValueError(
+                f"one {name[:-3]} label stands for different things in these results: "
+                f"rename it with assign_coords({name[:-3]}=...)"
+            )
+    if axis == "seed" and len({piece.attrs.get("own_code") for piece in pieces}) > 1:
+        raise ValueError("these results come from different code in a measure or a start")
+
+
 def _concatenate(pieces: list[xr.Dataset], axis: str) -> xr.Dataset:
     order = {other: pieces[0][other].values for other in AXES if other != axis}
     pieces = [piece.sel(order) for piece in pieces]
-    same = {"seed": ["agent_id", "mdp_id"], "agent": ["mdp_id"], "mdp": []}[axis]
-    for name in same:
-        if not all(piece[name].variable.equals(pieces[0][name].variable) for piece in pieces):
-            raise ValueError(f"one {name[:-3]} label stands for different things in these results")
     every = {name: coord for piece in pieces for name, coord in piece.coords.items()}
     blank = {name: "" if coord.dtype.kind in "UO" else np.nan for name, coord in every.items()}
     pieces = [
@@ -139,6 +157,9 @@ def _concatenate(pieces: list[xr.Dataset], axis: str) -> xr.Dataset:
     ]
     fill = blank | {name: missing(values.dtype) for name, values in pieces[0].data_vars.items()}
     joined = xr.concat(pieces, axis, "all", "different", "equals", fill_value=fill, join="outer")
-    if axis == "agent":
-        joined = joined.assign_coords(order=("agent", np.arange(joined.sizes["agent"])))
+    joined = _renumbered(joined) if axis == "agent" else joined
     return joined.transpose(*AXES, ...)
+
+
+def _renumbered(results: xr.Dataset) -> xr.Dataset:
+    return results.assign_coords(order=("agent", np.arange(results.sizes["agent"])))

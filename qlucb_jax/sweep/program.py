@@ -11,7 +11,8 @@ from jax import Array
 from numpy.typing import NDArray
 
 from qlucb_jax.engine import xla
-from qlucb_jax.engine.episodes import Engine, Inputs, Runs
+from qlucb_jax.engine.episodes import Engine
+from qlucb_jax.engine.state import Inputs, Runs
 from qlucb_jax.engine.world import optimal_q
 from qlucb_jax.sweep.pace import Pace
 from qlucb_jax.sweep.results import Arrays

@@ -5,18 +5,17 @@ import itertools
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from qlucb_jax.sweep import tasks
 from qlucb_jax.sweep.experiment import Experiment, define
 from qlucb_jax.sweep.results import Piece, Results
 from qlucb_jax.sweep.runners import LocalRunner, Progress, RemoteRunner
-from qlucb_jax.sweep.store import Store
+from qlucb_jax.sweep.store import Keeper, Store
 from qlucb_jax.sweep.worker import Task
 
 
@@ -77,33 +76,16 @@ def run(
     outline.frame.attrs["device"] = runner.hardware.name
     batches, results = tasks.batches(experiment, runner.hardware), Results(outline)
 
-    with contextlib.ExitStack() as stack:
-        store = None if out is None else stack.enter_context(Store(out, results))
-        reached = np.zeros(outline.runs, np.int64) if store is None else store.reached.copy()
-        stored_state = store.state_of if store else lambda _: {}
-        queue = itertools.chain.from_iterable(
-            tasks.tasks(experiment, b, reached, stored_state) for b in batches
-        )
-        advance_bar = stack.enter_context(_progress_bar(experiment, reached, progress))
-        _work_through(
-            queue,
-            runner,
-            store.add if store else results.add,
-            advance_bar,
-            store.tick if store else lambda: None,
-        )
-        dataset = results.dataset()
-        if store:
-            store.finish(dataset)
-    return dataset
+    with Keeper(results) if out is None else Store(out, results) as keeper:
+        reached = keeper.reached.copy()
+        queues = (tasks.tasks(experiment, batch, reached, keeper.state_of) for batch in batches)
+        with _progress_bar(experiment, reached, progress) as advance_bar:
+            _work_through(itertools.chain.from_iterable(queues), runner, keeper, advance_bar)
+        return keeper.finish()
 
 
 def _work_through(
-    queue: Iterator[Task],
-    runner: LocalRunner | RemoteRunner,
-    keep: Callable[[Piece], None],
-    progress: Progress,
-    tick: Callable[[], None],
+    queue: Iterator[Task], runner: LocalRunner | RemoteRunner, keeper: Keeper, progress: Progress
 ) -> None:
     """Keep every slot busy, with few enough tasks in hand that memory does not follow the sweep."""
     running: dict[Future[Piece], Task] = {}
@@ -115,17 +97,17 @@ def _work_through(
                 return
             for future in wait(running, 0.1, FIRST_COMPLETED).done:
                 task, piece = running.pop(future), future.result()
-                keep(piece)
+                keeper.add(piece)
                 if piece.reached < task.record[-1]:
                     task = task._replace(episode=piece.reached, state=piece.state)
                     running[runner.submit(task, progress)] = task
-            tick()
+            keeper.tick()
     finally:
         started = [future for future in running if not future.cancel()]
         runner.stop()
         for future in wait(started, runner.patience).done:
             if future.exception() is None:
-                keep(future.result())
+                keeper.add(future.result())
 
 
 @contextlib.contextmanager

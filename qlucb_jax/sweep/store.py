@@ -28,15 +28,38 @@ def folder_for(out: str | os.PathLike[str], shard: str | None) -> Path:
     return path if shard is None else path / f"shard-{shard.replace('/', '-of-')}"
 
 
-class Store:
+class Keeper(contextlib.AbstractContextManager["Keeper"]):
+    """Where a sweep's work goes if it has no folder: into the results alone."""
+
+    def __init__(self, results: Results) -> None:
+        self._results, self._outline = results, results.outline
+        self.reached = np.zeros(self._outline.runs, np.int64)  # the episodes kept, by run
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def add(self, piece: Piece) -> None:
+        self._results.add(piece)
+
+    def tick(self) -> None:
+        """Called often while the sweep runs."""
+
+    def finish(self) -> xr.Dataset:
+        return self._results.dataset()
+
+    def state_of(self, runs: NDArray[np.intp]) -> Arrays:
+        """The state from which these runs go on."""
+        return {}
+
+
+class Store(Keeper):
     """The one writer of a folder. Entering it loads what the folder holds into `results`."""
 
     def __init__(self, out: str | os.PathLike[str], results: Results) -> None:
-        self._results, self._outline = results, results.outline
+        super().__init__(results)
         self._folder = folder_for(out, self._outline.frame.attrs.get("shard"))
         self._device = self._outline.frame.attrs["device"]
         self._locator = folder.Locator(self._outline)
-        self.reached = np.zeros(self._outline.runs, np.int64)  # the episodes safe on disk, by run
         self._states: dict[Path, tuple[int, NDArray[np.intp]]] = {}  # episode and runs, by file
         self._sources: list[Path] = []
         self._source = np.zeros((self._outline.runs, 2), np.intp)  # of each run's state: file, row
@@ -49,6 +72,7 @@ class Store:
 
         if self._folder.is_file():
             raise ValueError(f"out must be a folder, and {self._folder} is a file")
+        self._check_shards()
         self._folder.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as stack:
             try:
@@ -66,7 +90,7 @@ class Store:
             self._flush()
 
     def add(self, piece: Piece) -> None:
-        self._results.add(piece)
+        super().add(piece)
         self._waiting.append(piece)
         self._waiting_bytes += sum(
             x.nbytes for x in (*piece.variables.values(), *piece.state.values())
@@ -76,9 +100,11 @@ class Store:
         if time.monotonic() - self._flushed > FLUSH_SECONDS or self._waiting_bytes > _FLUSH_BYTES:
             self._flush()
 
-    def finish(self, dataset: xr.Dataset) -> None:
+    def finish(self) -> xr.Dataset:
         self._flush()
+        dataset = super().finish()
         folder.write_atomically(self._folder / RESULTS, folder.to_bytes(dataset))
+        return dataset
 
     def state_of(self, runs: NDArray[np.intp]) -> Arrays:
         files, rows = self._source[runs].T
@@ -126,13 +152,21 @@ class Store:
         scratch = [
             path for kind in (PARTS, STATES) for path in (self._folder / kind).glob(".*.nc.tmp")
         ]
-        for path in (*damaged, *scratch, *([] if is_done else [self._folder / RESULTS])):
+        for path in (*damaged, *scratch):
             path.unlink(missing_ok=True)
+
+    def _check_shards(self) -> None:
+        """A folder holds one whole sweep, or shards of one count."""
+        shard = self._outline.frame.attrs.get("shard")
+        out, count = (self._folder.parent, shard.split("/")[1]) if shard else (self._folder, None)
+        if shard and (out / MANIFEST).exists():
+            self._refuse(f"{out} holds a sweep that has no shards")
+        for other in out.glob("shard-*-of-*"):
+            if other.name.rpartition("-")[2] != count:
+                self._refuse(f"there is a {other.name}")
 
     def _check_manifest(self) -> bool:
         """Refuse another experiment. Without a sound manifest, the parts vouch for the folder."""
-        if any(self._folder.glob("shard-*-of-*")):
-            self._refuse("it holds shards, which ql.load or ql.combine joins")
         try:
             stored = folder.read_manifest(self._folder)
         except (FileNotFoundError, DamagedError):
@@ -142,7 +176,10 @@ class Store:
         return True
 
     def _refuse(self, reason: str) -> None:
-        raise ValueError(f"{self._folder} holds another experiment ({reason}). Use another folder")
+        raise ValueError(
+            f"{self._folder} holds another experiment ({reason}). Use another folder, "
+            "or read this one with ql.load(path, partial=True)"
+        )
 
     def _offer_state(
         self, path: Path, reached: int, rows: NDArray[np.intp], runs: NDArray[np.intp]

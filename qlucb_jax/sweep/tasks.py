@@ -10,7 +10,7 @@ from qlucb_jax.sweep import tiling
 from qlucb_jax.sweep.experiment import Experiment
 from qlucb_jax.sweep.group import Group
 from qlucb_jax.sweep.hardware import Hardware
-from qlucb_jax.sweep.results import Arrays
+from qlucb_jax.sweep.results import AXES, Arrays
 from qlucb_jax.sweep.worker import Task
 
 
@@ -26,10 +26,13 @@ class Batch(NamedTuple):
 def batches(experiment: Experiment, hardware: Hardware) -> list[Batch]:
     """Size every group's tile, and refuse one that cannot fit."""
     outline, found = experiment.outline, []
-    agents, mdps, seeds = outline.shape
+    _, mdps, seeds = outline.shape
     for group in experiment.groups:
-        agent, mdp = (group.pairs - experiment.offsets).T
-        pairs = np.flatnonzero((agent >= 0) & (agent < agents) & (mdp >= 0) & (mdp < mdps))
+        first, stride = np.array(
+            [(experiment.part[a].start, experiment.part[a].step) for a in AXES[:2]]
+        ).T
+        index, remainder = np.divmod(group.pairs - first, stride)
+        (agent, mdp), pairs = index.T, np.flatnonzero(~remainder.any(1))
         if len(pairs):
             counts = np.unique(mdp[pairs], return_counts=True)[1]
             gap = outline.episodes // len(outline.record)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qlucb_jax.engine import xla
-from qlucb_jax.engine.episodes import Fault, Inputs
+from qlucb_jax.engine.state import Fault, Inputs
 from qlucb_jax.sweep import hardware
 from qlucb_jax.sweep.program import program_for
 from qlucb_jax.sweep.results import Arrays, Piece

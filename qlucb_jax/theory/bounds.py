@@ -91,7 +91,7 @@ def regret_terms(
     planned_episodes: int | None = None,
 ) -> Terms:
     """The three terms whose sum is `regret_bound`."""
-    episodes = _checked(episodes, delta, c1)
+    episodes = _checked(mdp, episodes, delta, c1)
     planned = episodes if planned_episodes is None else whole("planned_episodes", planned_episodes)
     if np.any(episodes > planned):
         raise ValueError(f"Theorem 2 does not cover episodes past planned_episodes={planned}")
@@ -135,7 +135,7 @@ def doubling_bound(
 
     It holds with probability 1 − δ or, if `expected`, for the expected regret.
     """
-    episodes = _checked(episodes, delta, c1)
+    episodes = _checked(mdp, episodes, delta, c1)
     phases = np.frexp(episodes)[1]
     share = 1 / (2 * mdp.horizon * episodes) if expected else delta / (phases * (phases + 1))
     terms = terms_at(mdp, episodes, episodes, share, c1)
@@ -177,12 +177,17 @@ def pac(regret: Any, episodes: ArrayLike, delta: float = 0.0) -> PAC:
     return PAC(3 * regret / np.asarray(episodes), 2 / 3 * (1 - delta))
 
 
-def _checked(episodes: ArrayLike, delta: float, c1: float) -> Any:
+def _checked(mdp: Sized, episodes: ArrayLike, delta: float, c1: float) -> Any:
     within("episodes", episodes, 1)
     within("delta", delta, 0, 1, closed=False)
     within("c1", c1)
     if not covers(c1):
         raise ValueError(f"Theorem 2 does not cover c1={c1:g}: it needs c1 ≥ 1/√2")
+    if getattr(mdp, "has_random_rewards", False):
+        raise ValueError(
+            "Theorem 2 does not cover rewards that depend on the outcome: "
+            "pass theory.Sizes(S, A, H, reward_scale) for the bound with fixed rewards"
+        )
     return np.asarray(episodes, float)
 
 
