@@ -9,7 +9,7 @@ from jax import Array
 
 from qlucb_jax._checks import within
 from qlucb_jax.agents import variates
-from qlucb_jax.agents.model import ModelAgent, ModelState, at, backward_induction, weighted_sum
+from qlucb_jax.agents.model import ModelAgent, ModelState, backward_induction, weighted_sum
 from qlucb_jax.agents.protocol import Problem, Trajectory
 
 
@@ -41,14 +41,17 @@ class PSRL(ModelAgent):
     def plan(self, state: ModelState, problem: Problem, key: Array) -> tuple[Array, Array]:
         moves, ones, n = state.model
         prior = 1 / problem.num_states if self.prior_count is None else self.prior_count
-        shapes = [prior + moves.astype(float), 1 + ones[:, None], 1 + (n - ones)[:, None]]
-        logs = variates.log_gamma(key, jnp.concatenate(shapes, 1, jnp.float32))
-        transitions, rewards = (
-            variates.dirichlet(logs[:, :-2]),
-            variates.beta(logs[:, -2], logs[:, -1]),
-        )
+        # One row for each next state, then two for the reward, all drawn together.
+        counts = [moves.swapaxes(0, 1).astype(float) + prior, 1 + ones[None], 1 + (n - ones)[None]]
+        logs = variates.log_gamma(key, jnp.concatenate(counts, 0, jnp.float32)).reshape(-1, n.size)
+        rewards = variates.beta(logs[-2], logs[-1]).reshape(n.shape)
+        weights, total = variates.dirichlet(logs[:-2])
+        weights, total = weights.reshape(-1, *n.shape), total.reshape(n.shape)
 
         def q_at(step: Array, values: Array) -> Array:
-            return at(rewards, step) + weighted_sum(transitions, step, values)
+            layer = 0 if self.pooled else step
+            return (
+                rewards[layer] + weighted_sum(weights[None, :, layer], step, values) / total[layer]
+            )
 
         return backward_induction(q_at, problem)

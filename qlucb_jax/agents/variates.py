@@ -28,10 +28,8 @@ def log_gamma(key: Array, shape: Array) -> Array:
     """The logarithms of independent Gamma(shape) draws. Tiny shapes do not underflow in them."""
     unit = _COLUMN**2 if shape.size > _COLUMN**2 else _COLUMN  # whole vectors, where that is cheap
     ones = _apart(jnp.ones(math.ceil(shape.size / unit) * unit, jnp.float32))
-    start, alpha = (
-        _start(key),
-        _apart(lax.dynamic_update_slice(ones, _flat(shape.astype(jnp.float32)), (0,))),
-    )
+    start, shapes = _start(key), _flat(shape.astype(jnp.float32))
+    alpha = _apart(lax.dynamic_update_slice(ones, shapes, (0,)))
     logs = _attempt(start, 0, alpha).reshape(_COLUMN, -1)
     alpha, rows = alpha.reshape(logs.shape), jnp.arange(_COLUMN, dtype=jnp.int32)[:, None]
 
@@ -48,29 +46,30 @@ def log_gamma(key: Array, shape: Array) -> Array:
         return used + len(row), logs, first_rejected(logs)
 
     carry = jnp.uint64(alpha.size), logs, first_rejected(logs)
+    if alpha.size > _COLUMN**2:  # these rounds are nearly certain, and asking would cost more
+        carry = lax.fori_loop(0, 3, lambda _, carry: retry(carry), carry)
     logs = lax.while_loop(lambda carry: carry[2].min() < _COLUMN, retry, carry)[1]
     return logs.ravel()[: shape.size].reshape(shape.shape)
 
 
-def dirichlet(logs: Array) -> Array:
-    """Dirichlet draws along the last axis but one, from draws of `log_gamma`."""
-    top = fold(logs.shape[-2], lambda i, top: jnp.maximum(top, logs[..., i, :]), logs[..., 0, :])
-    weights = _apart(jnp.exp(_flat(logs - _apart(top)[..., None, :])))
-    weights = weights.reshape(logs.shape).astype(float)
-    total = fold(logs.shape[-2], lambda i, total: total + weights[..., i, :], jnp.zeros(top.shape))
-    return weights * (1 / total)[..., None, :]
+def dirichlet(logs: Array) -> tuple[Array, Array]:
+    """Dirichlet draws along the first axis, from draws of `log_gamma`, as weights and their sum."""
+    top = fold(len(logs), lambda i, top: jnp.maximum(top, logs[i]), logs[0])
+    weights = _apart(jnp.exp(logs - _apart(top)))
+    total = fold(len(logs), lambda i, total: total + weights[i].astype(float), jnp.zeros(top.shape))
+    return weights, _apart(total)
 
 
 def beta(log_a: Array, log_b: Array) -> Array:
     """Beta draws, from two draws of `log_gamma`."""
-    return _apart(jax.nn.sigmoid(_flat(log_a - log_b))).astype(float).reshape(log_a.shape)
+    return _apart(jax.nn.sigmoid(log_a - log_b)).astype(float)
 
 
 def _attempt(start: Array, used: Any, alpha: Array) -> Array:
     """One try of Marsaglia and Tsang's (2000) method for each shape; infinity where it rejects."""
     bits = draws(start, used + jnp.arange(len(alpha), dtype=jnp.uint64))
     d = alpha + 2 / 3  # this draws Gamma(alpha + 1), which times U^(1/alpha) is Gamma(alpha)
-    y = _apart(_gaussian(bits) / jnp.sqrt(9 * d))
+    y = _apart(_gaussian(bits, variance=1 / (9 * d)))
     log_root = jnp.log(1 + y)
     tail = jnp.where(
         abs(y) < 0.1, y**4 * _polynomial(_LOG_TAIL, y), log_root - y * (1 - y * (1 / 2 - y / 3))
@@ -81,11 +80,11 @@ def _attempt(start: Array, used: Any, alpha: Array) -> Array:
     return _apart(jnp.where(is_rejected, jnp.inf, jnp.log(d) + 3 * log_root + log_u / alpha))
 
 
-def _gaussian(bits: Array) -> Array:
+def _gaussian(bits: Array, variance: Any = 1) -> Array:
     """The Box-Muller transform of the lowest 41 bits."""
     u, v = _uniform(bits, 0, 23), _uniform(bits, 23, 18)
     angle = math.pi * (v - 0.5)
-    return jnp.sqrt(-2 * jnp.log(u)) * angle * _polynomial(_SINE, angle**2)
+    return jnp.sqrt(-2 * variance * jnp.log(u)) * angle * _polynomial(_SINE, angle**2)
 
 
 def _polynomial(coefficients: list[float], x: Array) -> Array:
