@@ -11,7 +11,7 @@ import xarray as xr
 
 import qlucb_jax as ql
 from qlucb_jax import agents
-from qlucb_jax.sweep import program
+from qlucb_jax.sweep import hardware, program
 
 RIVER, AGENT = ql.mdps.river_swim(), agents.UCBHoeffding(0.002, planned_episodes=400)
 
@@ -52,6 +52,12 @@ def test_a_run_ignores_its_company_and_what_is_kept(batch):
     assert_same_runs(found, batch.sel(seed=[7, 9], episode=[40, 150]))
     assert np.isnan(results.q.sel(mdp="other", step=2)).all()
     assert (results.visits.sel(mdp="other", state=3) == -1).all()
+
+
+def test_the_tiles_of_a_gpu_give_the_same_runs_on_any_device(batch, monkeypatch):
+    monkeypatch.setattr(hardware, "survey", lambda _: hardware.Hardware("gpu", "any", 1, 8e9))
+    found = ql.run(AGENT, RIVER, episodes=400, seeds=1000, record=[40, 150]).regret[0, 0]
+    assert_same_runs(found, batch.sel(episode=[40, 150, 400]))
 
 
 def test_simulate_repeats_run_under_the_callers_jit_and_vmap(batch, x64, compilations):

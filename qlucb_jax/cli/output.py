@@ -71,10 +71,10 @@ def write_report(results: Any, source: Path) -> None:
 
 
 def _certified_is_linear(results: Any) -> bool:
-    certified = results.isel(
-        agent=(results["guarantee"] != "").values.reshape(results.sizes["agent"], -1).any(1)
-    )
-    return bool(
-        certified.sizes["agent"]
-        and ql.stats.exponent(certified, since=1, pool=True)["still_linear"].any()
-    )
+    if "c1" not in results.coords:
+        return False
+    is_certified = (results["c1"].values >= ql.theory.C1).reshape(results.sizes["agent"], -1).any(1)
+    if not is_certified.any():
+        return False
+    growth = ql.stats.exponent(results.isel(agent=is_certified), since=1, pool=True)
+    return bool(growth["still_linear"].any())
