@@ -63,7 +63,9 @@ def test_contract(agent, changes, tmp_path, compilations):
     assert len(compilations) == before
 
     alone = run(agent, "alone", seeds=[7])
-    np.testing.assert_allclose(alone.to_array()[..., 0, :], whole.to_array()[..., 7, :], rtol=1e-6)
+    np.testing.assert_allclose(
+        alone.to_dataarray()[..., 0, :], whole.to_dataarray()[..., 7, :], rtol=1e-6
+    )
 
 
 @pytest.mark.parametrize("name", reproduce.RLBERRY)

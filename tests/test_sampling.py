@@ -152,7 +152,9 @@ def test_rlsvi_adds_the_stated_noise():
     assert scipy.stats.ks_2samp(plans(agents.RLSVI()), expected).pvalue > LEVEL
     variance = 2 * 2**3 * np.log(2 * 2 * 2 * 1 * 2) / (2 * 2)
     found = plans(agents.RLSVI(noise="theorem"))
-    assert scipy.stats.kstest(found, "norm", (1.25, np.sqrt(2 * variance))).pvalue > LEVEL
+    assert (
+        scipy.stats.kstest(found, scipy.stats.norm(1.25, np.sqrt(2 * variance)).cdf).pvalue > LEVEL
+    )
 
 
 def test_randql_moves_by_beta_steps():

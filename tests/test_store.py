@@ -165,7 +165,7 @@ def test_edited_code_never_returns_the_old_numbers(tmp_path, monkeypatch, option
     monkeypatch.setitem(globals(), "TABLE", np.where(np.arange(5000) == 2500, -0.5, TABLE))
     with pytest.raises(ValueError, match="changed"):
         run(tmp_path, **options)
-    assert (run(None, **options).to_array().values != old.to_array().values).any()
+    assert (run(None, **options).to_dataarray().values != old.to_dataarray().values).any()
 
 
 @dataclass(frozen=True)

@@ -109,9 +109,9 @@ def test_identities_always_hold_and_e1_implies_the_rest(horizon, stationary, sta
     assert results.lemma9_slack.min() > -1e-8
     assert 0.2 < results.e1_holds.mean() <= (1 if horizon == 1 else 0.9)
     on_e1 = results.where(results.e1_holds)
-    assert on_e1[SLACKS].to_array().min() > -1e-8
+    assert on_e1[SLACKS].to_dataarray().min() > -1e-8
     assert on_e1.optimistic.min() == 1
-    assert on_e1[CHAIN].to_array().diff("variable").min() > -1e-8
+    assert on_e1[CHAIN].to_dataarray().diff("variable").min() > -1e-8
     assert (on_e1.chain_final - on_e1.chain_eq7).where(results.e2_holds).min() > 0
     np.testing.assert_allclose(results.chain_regret[:4], results.regret[:4], rtol=1e-12)
 
@@ -156,7 +156,9 @@ def test_the_monitor_matches_its_definitions():
     found = run[["critical_c1", "lemma10_slack", "eq7_martingale", "chain_optimism"]].isel(
         episode=-1
     )
-    np.testing.assert_allclose(found.to_array(), [critical, slack, martingale, optimism], rtol=1e-8)
+    np.testing.assert_allclose(
+        found.to_dataarray(), [critical, slack, martingale, optimism], rtol=1e-8
+    )
 
 
 @pytest.mark.parametrize(("sizes", "episodes"), [((3, 2, 3), 2000), ((2, 2, 2), 60_000)])

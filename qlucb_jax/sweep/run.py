@@ -5,7 +5,7 @@ import itertools
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
@@ -13,6 +13,7 @@ import xarray as xr
 
 from qlucb_jax.sweep import tasks
 from qlucb_jax.sweep.experiment import Experiment, define
+from qlucb_jax.sweep.interrupts import deferred_ctrl_c
 from qlucb_jax.sweep.results import Piece, Results
 from qlucb_jax.sweep.runners import LocalRunner, Progress, RemoteRunner
 from qlucb_jax.sweep.store import Keeper, Store
@@ -79,13 +80,17 @@ def run(
     with Keeper(results) if out is None else Store(out, results) as keeper:
         reached = keeper.reached.copy()
         queues = (tasks.tasks(experiment, batch, reached, keeper.state_of) for batch in batches)
-        with _progress_bar(experiment, reached, progress) as advance_bar:
-            _work_through(itertools.chain.from_iterable(queues), runner, keeper, advance_bar)
+        with _progress_bar(experiment, reached, progress) as advance_bar, deferred_ctrl_c() as poll:
+            _work_through(itertools.chain.from_iterable(queues), runner, keeper, advance_bar, poll)
         return keeper.finish()
 
 
 def _work_through(
-    queue: Iterator[Task], runner: LocalRunner | RemoteRunner, keeper: Keeper, progress: Progress
+    queue: Iterator[Task],
+    runner: LocalRunner | RemoteRunner,
+    keeper: Keeper,
+    progress: Progress,
+    poll: Callable[[], None],
 ) -> None:
     """Keep every slot busy, with few enough tasks in hand that memory does not follow the sweep."""
     running: dict[Future[Piece], Task] = {}
@@ -102,6 +107,7 @@ def _work_through(
                     task = task._replace(episode=piece.reached, state=piece.state)
                     running[runner.submit(task, progress)] = task
             keeper.tick()
+            poll()
     finally:
         started = [future for future in running if not future.cancel()]
         runner.stop()
