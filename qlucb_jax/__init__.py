@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 from qlucb_jax import agents, mdps, measures, theory
 from qlucb_jax._version import __version__
 from qlucb_jax.agents.naming import grid
-from qlucb_jax.engine.simulate import simulate
+from qlucb_jax.identity import released as _released  # noqa: F401 (it must see the rules unpatched)
 from qlucb_jax.planning import evaluate, solve
 from qlucb_jax.sampling import key
 
 if TYPE_CHECKING:
     from qlucb_jax import plot, report, stats
-    from qlucb_jax.sweep.loading import combine, load
+    from qlucb_jax.simulation import simulate
+    from qlucb_jax.stepwise import learner
     from qlucb_jax.sweep.run import run
+    from qlucb_jax.sweep.store.loading import combine, load
 
 __all__ = [
     "__version__",
@@ -22,6 +24,7 @@ __all__ = [
     "evaluate",
     "grid",
     "key",
+    "learner",
     "load",
     "mdps",
     "measures",
@@ -34,9 +37,15 @@ __all__ = [
     "theory",
 ]
 
-# These import xarray, SciPy or Matplotlib, so they wait until they are used.
+# These import chex, xarray, SciPy or Matplotlib, so they wait until they are used.
 _LAZY_MODULES = ("plot", "report", "stats")
-_LAZY_FUNCTIONS = {"run": "sweep.run", "load": "sweep.loading", "combine": "sweep.loading"}
+_LAZY_FUNCTIONS = {
+    "combine": "sweep.store.loading",
+    "learner": "stepwise",
+    "load": "sweep.store.loading",
+    "run": "sweep.run",
+    "simulate": "simulation",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -3,14 +3,14 @@
 import difflib
 import math
 import numbers
-import os
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+from qlucb_jax import _machine
+
+USABLE_SHARE = 0.8  # of the memory
 
 
 def whole(name: str, value: Any, low: int = 1, high: float = math.inf) -> int:
@@ -55,19 +55,9 @@ def one_of(name: str, value: Any, choices: Collection[Any]) -> None:
     raise ValueError(f"unknown {name} {value!r}: {hint}The choices are {listed or 'none'}")
 
 
-def host_memory() -> float:
-    """Bytes of memory on this machine, or in its container. Infinite where the system is silent."""
-    if not hasattr(os, "sysconf"):
-        return math.inf
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-        return min(memory, int(limit))
-    return memory
-
-
 def fits(what: str, size: float, fix: str, memory: float | None = None) -> None:
     """Refuse `size` bytes if they exceed 80% of `memory`, by default the host's."""
-    limit = 0.8 * (host_memory() if memory is None else memory)
+    limit = USABLE_SHARE * (_machine.memory() if memory is None else memory)
     if size > limit:
         raise ValueError(
             f"{what} needs {in_bytes(size)} of memory, and the limit is {in_bytes(limit)}: {fix}"

@@ -1,18 +1,19 @@
-"""Loops over short axes, unrolled: XLA's own reductions along them are not vectorised."""
+"""Reductions along short axes, unrolled: XLA's own are not vectorised there."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 T = TypeVar("T")
+Index = int | Array  # an int where the loop is unrolled
 
 _LONGEST_UNROLLED = 64  # beyond this, compiling would take longer than running
 
 
-def fold(count: int, body: Callable[[Any, T], T], state: T) -> T:
+def fold(count: int, body: Callable[[Index, T], T], state: T) -> T:
     """Apply `body(i, state)` for each i below `count`."""
     if count > _LONGEST_UNROLLED:
         looped: T = lax.fori_loop(np.uint32(0), np.uint32(count), body, state, unroll=16)
@@ -29,3 +30,21 @@ def row_max(table: Array) -> Array:
 def row_sum(table: Array) -> Array:
     zeros = jnp.zeros_like(table[..., 0])
     return fold(table.shape[-1], lambda i, total: total + table[..., i], zeros)
+
+
+def weighted_sum(weights: Array, values: Array) -> Array:
+    """Σ_y weights[y] · values[y], for weights `[S, C]` and values `[S]` or `[S, C]`."""
+    zeros = jnp.zeros(weights.shape[-1])
+    return fold(len(values), lambda y, total: total + weights[y].astype(float) * values[y], zeros)
+
+
+def nth_marked(marks: Array, rank: Array | float) -> Array:
+    """The position along the last axis of mark number ⌊rank⌋, from 0. Marks are 0.0 or 1.0."""
+
+    def pass_over(position: Index, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        passed, seen = carry
+        seen = seen + marks[..., position]
+        return passed + (seen <= rank), seen
+
+    zeros = jnp.zeros(marks.shape[:-1], jnp.int32)
+    return fold(marks.shape[-1] - 1, pass_over, (zeros, zeros.astype(float)))[0]

@@ -54,11 +54,3 @@ class Settings:
         for name, value in (*zip(names, leaves, strict=True), *structure):
             object.__setattr__(rebuilt, name, value)
         return rebuilt
-
-
-def is_built_in(value: Any) -> bool:
-    """Whether `value` runs only this package's code."""
-    if not isinstance(value, Settings):
-        return not callable(value)
-    is_ours = type(value).__module__.startswith(f"{__package__}.")
-    return is_ours and all(map(is_built_in, vars(value).values()))

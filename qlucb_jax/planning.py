@@ -1,14 +1,18 @@
 """Backward induction and policy evaluation, in float64."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array, lax
 from numpy.typing import ArrayLike, NDArray
 
 from qlucb_jax._checks import fits
+from qlucb_jax._loops import row_max
 from qlucb_jax.mdps import MDP
 
 TIE_TOLERANCE = 1e-9  # values this close, in units of the reward range, count as equal
@@ -42,6 +46,19 @@ def solve(mdp: MDP) -> Solution:
 def optimal_value(mdps: MDP) -> Values:
     """V* under the start distribution, for each of a `stack` of MDPs."""
     return _at_start(mdps, _induct(mdps, lambda _, q: q.max(-1))[0])
+
+
+def optimal_q(mdp: MDP) -> Array:
+    """Q* `[..., H, S, A]` of an MDP or a stack, in JAX and on the agent's scale."""
+    backup = bellman(dataclasses.replace(mdp, rewards=mdp.on_agents_scale(mdp.rewards)), jnp)
+
+    def back(values: Array, step: Array) -> tuple[Array, Array]:
+        q = backup(step, values)
+        return row_max(q), q
+
+    end = jnp.zeros((*mdp.reward_scale.shape, mdp.num_states))
+    _, q = lax.scan(back, end, jnp.arange(mdp.horizon), reverse=True)
+    return jnp.moveaxis(q, 0, -3)
 
 
 def evaluate(mdp: MDP, policy: ArrayLike) -> Values:

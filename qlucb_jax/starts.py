@@ -1,7 +1,7 @@
 """Rules that choose each episode's first state in place of the MDP's own start."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from qlucb_jax._checks import one_of
 from qlucb_jax._settings import Settings
-from qlucb_jax.agents.contract import blaming
 from qlucb_jax.planning import TIE_TOLERANCE
 
 
@@ -59,14 +59,13 @@ class Custom(Start):
     function: Callable[[StartView], Any]
 
     def choose(self, view: StartView) -> Array:
-        with blaming(self, "start"):
-            state = jnp.asarray(self.function(view))
-        if state.shape or not jnp.issubdtype(state.dtype, jnp.integer):
-            raise ValueError(f"start must return one integer, not {state.dtype}{list(state.shape)}")
-        return state
+        return jnp.asarray(self.function(view))
 
 
-def as_start(start: Any, num_states: int) -> Start | None:
+StartChoice = str | int | Sequence[int] | ArrayLike | Callable[[StartView], ArrayLike] | None
+
+
+def as_start(start: StartChoice, num_states: int) -> Start | None:
     """The rule that the argument `start=` asks for."""
     if start is None:
         return None

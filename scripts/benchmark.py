@@ -5,7 +5,7 @@ import argparse
 import jax
 from bench import breadth, peers, scale
 
-from qlucb_jax.sweep.hardware import survey
+from qlucb_jax.engine import survey
 
 SECTIONS = {
     "workloads": peers.workloads,

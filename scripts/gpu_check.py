@@ -16,7 +16,7 @@ from bench.timing import header, race, row
 from bench.workloads import WORKLOADS
 
 import qlucb_jax as ql
-from qlucb_jax.sweep.hardware import survey
+from qlucb_jax.engine import survey
 
 TESTS = ["tests/test_replay.py", "tests/test_sampling.py", "tests/test_promises.py"]
 TEST_SECONDS, LAST_START = 180, 420

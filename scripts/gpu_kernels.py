@@ -10,12 +10,11 @@ from bench.peers import mdps_of
 from bench.timing import header, row
 from bench.workloads import WORKLOADS
 from jax.experimental import topologies
+from qlucb_jax.sweep.program import Program
 
 import qlucb_jax as ql
-from qlucb_jax.engine import xla
+from qlucb_jax.engine import Hardware, xla
 from qlucb_jax.sweep import experiment, tasks
-from qlucb_jax.sweep.hardware import Hardware
-from qlucb_jax.sweep.program import Program
 
 H100 = """
 gpu_device_info {

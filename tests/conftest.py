@@ -7,6 +7,11 @@ import jax
 import matplotlib as mpl
 import pytest
 
+from qlucb_jax import engine, sampling
+from qlucb_jax.engine import pace
+from qlucb_jax.sweep.execute import runners
+from qlucb_jax.sweep.store import folder
+
 mpl.use("Agg")
 
 
@@ -25,6 +30,7 @@ def x64():
 @pytest.fixture
 def compilations():
     """A list that grows by one item for each program that XLA compiles."""
+    sampling.require_known_streams()  # which compiles once in a process
     seen = []
 
     def listen(event, duration, **_):
@@ -34,6 +40,29 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield seen
     jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture
+def played(monkeypatch):
+    """The episodes played by all runs, as a list to sum."""
+    counts = []
+    play = engine.Player.play
+
+    def counting(player, job, go_on):
+        outcome = play(player, job, go_on)
+        counts.append(job.is_real.sum() * (outcome.reached - job.episode))
+        return outcome
+
+    monkeypatch.setattr(engine.Player, "play", counting)
+    return counts
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Checkpoint after every compiled call."""
+    monkeypatch.setattr(runners, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(folder, "FLUSH_SECONDS", 0)
+    monkeypatch.setattr(pace, "CALL_SECONDS", 0.002)
 
 
 @pytest.fixture

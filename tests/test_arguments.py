@@ -7,7 +7,7 @@ import pytest
 
 import qlucb_jax as ql
 from qlucb_jax import agents
-from qlucb_jax.engine.record import recorded_episodes
+from qlucb_jax.record import recorded_episodes
 
 MDP = ql.mdps.river_swim(3, 4)
 

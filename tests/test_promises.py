@@ -10,8 +10,7 @@ import pytest
 import xarray as xr
 
 import qlucb_jax as ql
-from qlucb_jax import agents
-from qlucb_jax.sweep import hardware, program
+from qlucb_jax import agents, engine
 
 RIVER, AGENT = ql.mdps.river_swim(), agents.UCBHoeffding(0.002, planned_episodes=400)
 
@@ -55,7 +54,7 @@ def test_a_run_ignores_its_company_and_what_is_kept(batch):
 
 
 def test_the_tiles_of_a_gpu_give_the_same_runs_on_any_device(batch, monkeypatch):
-    monkeypatch.setattr(hardware, "survey", lambda _: hardware.Hardware("gpu", "any", 1, 8e9))
+    monkeypatch.setattr(engine, "survey", lambda _: engine.Hardware("gpu", "any", 1, 8e9, 8e9))
     found = ql.run(AGENT, RIVER, episodes=400, seeds=1000, record=[40, 150]).regret[0, 0]
     assert_same_runs(found, batch.sel(episode=[40, 150, 400]))
 
@@ -138,11 +137,11 @@ def test_an_equal_schedule_built_twice_compiles_once(compilations):
 )
 def test_the_episode_loop_copies_no_table(agent):
     ql.run(agent, ql.mdps.garnet(23, 3, 2, horizon=11), episodes=3, seeds=26, device="cpu")
-    (_, tile, *_), compiled = list(program._programs.items())[-1]
+    (_, tile, *_), program = list(engine.PROGRAMS.kept.items())[-1]
     shapes = f"11,23,{tile.runs},3|{11 * 23 * tile.runs * 3}"
     loops = [
         part
-        for part in compiled.advance.as_text().split("\n\n")
+        for part in program.compiled.as_text().split("\n\n")
         if re.search(r" fusion\(.*scatter|scatter.* fusion\(", part)
     ]
     assert any(re.search(rf"f64\[({shapes})\]", loop) for loop in loops)
@@ -168,10 +167,10 @@ def test_every_local_device_is_used(python, batch):
     printed = python(
         """
         import qlucb_jax as ql
-        from qlucb_jax.sweep.program import _programs
+        from qlucb_jax.engine import PROGRAMS
         agent, mdp = ql.agents.UCBHoeffding(0.002), ql.mdps.river_swim()
         results = ql.run(agent, mdp, episodes=400, seeds=1000, device="cpu")
-        print(len({key[-1] for key in _programs}), float(results.regret[..., -1].sum()))
+        print(len({key[-1] for key in PROGRAMS.kept}), float(results.regret[..., -1].sum()))
         """,
         JAX_NUM_CPU_DEVICES="3",
     )

@@ -8,8 +8,7 @@ import reference as ref
 import scipy.stats
 
 import qlucb_jax as ql
-from qlucb_jax import agents, sampling
-from qlucb_jax.agents import variates
+from qlucb_jax import agents, sampling, variates
 from qlucb_jax.engine.world import _Sampler
 
 pytestmark = pytest.mark.usefixtures("x64")

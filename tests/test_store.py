@@ -3,13 +3,11 @@
 import errno
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
-from pathlib import Path
 
 import filelock
 import numpy as np
@@ -18,7 +16,7 @@ import xarray as xr
 
 import qlucb_jax as ql
 from qlucb_jax import agents
-from qlucb_jax.sweep import pace, runners, store, worker
+from qlucb_jax.sweep.execute import runners
 
 AGENT, MDP = agents.UCBHoeffding(0.01, planned_episodes=500), ql.mdps.river_swim(4, 5)
 
@@ -31,28 +29,6 @@ def run(out, **changes):
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-@pytest.fixture
-def played(monkeypatch):
-    """The episodes played by all runs, as a list to sum."""
-    counts, work = [], worker.work
-
-    def counting(task, *arguments):
-        piece = work(task, *arguments)
-        counts.append(len(piece.runs) * (piece.reached - task.episode))
-        return piece
-
-    monkeypatch.setattr(worker, "work", counting)
-    return counts
-
-
-@pytest.fixture
-def eager(monkeypatch):
-    """Checkpoint after every compiled call."""
-    monkeypatch.setattr(runners, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(store, "FLUSH_SECONDS", 0)
-    monkeypatch.setattr(pace, "CALL_SECONDS", 0.002)
 
 
 def test_results_come_back_whole_and_open_in_plain_xarray(tmp_path):
@@ -234,7 +210,9 @@ def test_a_full_disk_or_ctrl_c_leaves_a_folder_that_resumes(
 SWEEP = """
 import sys, jax, qlucb_jax as ql
 from dataclasses import dataclass
-from qlucb_jax.sweep import pace, runners, store, worker
+from qlucb_jax.engine import pace
+from qlucb_jax.sweep.execute import runners
+from qlucb_jax.sweep.store import folder as store
 jax.config.update("jax_compilation_cache_dir", sys.argv[2])
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 runners.CHECKPOINT_SECONDS, store.FLUSH_SECONDS, pace.CALL_SECONDS = 0.1, 0.05, 0.02
@@ -281,18 +259,6 @@ def test_ctrl_c_stops_a_sweep_that_would_take_days(tmp_path):
         assert process.wait(30) == -signal.SIGINT
     finally:
         process.kill()
-
-
-def test_a_folder_of_format_1_opens_and_continues(tmp_path, played):
-    folder = shutil.copytree(Path(__file__).parent / "format-1", tmp_path / "old")
-    options = {"measure": ("regret", "state"), "record": [10, 20], "seeds": 2}
-    stored = ql.load(folder)
-    continued = run(folder, episodes=40, **options)
-    assert sum(played) == 2 * 20
-    np.testing.assert_array_equal(continued.regret[..., :2], stored.regret)
-    np.testing.assert_allclose(
-        continued.regret, run(tmp_path / "new", episodes=40, **options).regret, rtol=1e-6
-    )
 
 
 def test_a_later_format_is_refused(tmp_path):

@@ -37,6 +37,8 @@ class UCBBernstein(CellAgent, Greedy):
     c_bernstein: float = 2.0
     c_hoeffding: float = 2.0
 
+    standard_fields = ("bonus_scale", "delta")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         within("c_bernstein", self.c_bernstein)

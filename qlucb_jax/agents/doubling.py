@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from typing import Any
 
 from jax import Array, lax
 
@@ -28,17 +29,17 @@ class Doubling(PhasedAgent):
 
     def phase(self, episode: Array, problem: Problem) -> Agent:
         exponent = 31 - lax.clz(episode)
-        j, length = exponent.astype(float), (1 << exponent).astype(float)
-        delta = getattr(self.agent, "delta", 0.0) / ((j + 1) * (j + 2))
-        changes = {
-            "planned_episodes": length,
-            "delta": 1 / (2 * problem.horizon * length) if self.expected else delta,
-        }
-        present = {name: value for name, value in changes.items() if hasattr(self.agent, name)}
-        return dataclasses.replace(self.agent, **present)
+        j = exponent.astype(float)
+        length = (1 << exponent).astype(float)
+        changes: dict[str, Any] = {}
+        if hasattr(self.agent, "planned_episodes"):
+            changes["planned_episodes"] = length
+        if "delta" in self.agent.standard_fields:
+            share = vars(self.agent)["delta"] / ((j + 1) * (j + 2))
+            changes["delta"] = 1 / (2 * problem.horizon * length) if self.expected else share
+        return dataclasses.replace(self.agent, **changes)
 
-    @staticmethod
-    def restarts(episode: Array) -> Array:
+    def restarts(self, episode: Array) -> Array:
         return (episode > 1) & (lax.population_count(episode) == 1)
 
     def guarantee(self) -> str:

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from qlucb_jax._loops import row_max
-from qlucb_jax.agents.model import Model, ModelAgent, ModelState, caps
+from qlucb_jax.agents.model import ModelAgent, ModelState, caps
 from qlucb_jax.agents.protocol import Problem, Trajectory, simplified_bonus
 
 
@@ -22,19 +21,16 @@ class GreedyUCBVI(ModelAgent):
 
     bonus_scale: float = 1.0
 
+    standard_fields = ("bonus_scale",)
+
     def update(
         self, state: ModelState, trajectory: Trajectory, problem: Problem, key: Array
     ) -> ModelState:
         visited = jnp.arange(problem.horizon), trajectory.states
-        v = state.v.at[visited].min(row_max(state.q[visited]))
+        v = state.v.at[visited].min(row_max(state.q[visited]), mode="drop")
         return super().update(state._replace(v=v), trajectory, problem, key)
 
     def plan(self, state: ModelState, problem: Problem, key: Array) -> tuple[Array, Array]:
         model = state.model
         rewards = model.mean_rewards() + self.bonus_scale * simplified_bonus(model.n, caps(problem))
-        # Each step backs up the stored values of the next, so all steps go at once.
-        layers = jax.tree.map(lambda table: table[:, None], model)
-        expect = jax.vmap(Model.expect, (None if self.pooled else 0, None, 0))
-        return rewards + expect(
-            model if self.pooled else layers, jnp.uint32(0), state.v[1:]
-        ), state.v
+        return rewards + model.expect_each_step(state.v[1:]), state.v

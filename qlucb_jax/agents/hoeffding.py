@@ -32,6 +32,8 @@ class UCBHoeffding(CellAgent, Greedy):
     planned_episodes: int | None = None
     step_size: Callable[[Array], Any] | None = None
 
+    standard_fields = ("delta",)
+
     def __post_init__(self) -> None:
         super().__post_init__()
         within("c1", self.c1)

@@ -3,13 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import ArrayLike
 
-from qlucb_jax._loops import fold, row_max, row_sum
+from qlucb_jax._loops import row_max, row_sum, weighted_sum
 from qlucb_jax.agents.protocol import EpisodeAgent, Greedy, Problem, Trajectory, greedy
 from qlucb_jax.planning import TIE_TOLERANCE
 
@@ -20,14 +21,44 @@ class Model(NamedTuple):
     moves: Array  # [T, S, C]: how often each next state followed
     reward_sums: Array  # [T, C]
     n: Array  # [T, C], as floats
+    end_values: Array | None  # [H]: the value after a step that ends the episode, if one can
 
     def mean_rewards(self) -> Array:
         return self.reward_sums / jnp.maximum(self.n, 1)
 
-    def expect(self, step: Array, values: Array, unseen: Any = None) -> Array:
-        """P̂ · values `[C]`. A cell never tried gets `unseen`, by default the mean of `values`."""
-        n, unseen = at(self.n, step), row_sum(values.T) / len(values) if unseen is None else unseen
-        return jnp.where(n > 0, weighted_sum(self.moves, step, values) / jnp.maximum(n, 1), unseen)
+    def endings(self) -> Array:
+        """How often the episode ended at each cell, as `[T, C]`."""
+        return self.n - self.moves.sum(1)
+
+    def expect(
+        self,
+        step: Array,
+        values: Array,
+        unseen: ArrayLike | None = None,
+        ended: ArrayLike | None = None,
+    ) -> Array:
+        """P̂ · values `[C]`, for values `[S]` or `[S, C]`.
+
+        A cell never tried gets `unseen`, by default the mean of `values`. The end of an episode
+        counts as `ended`, by default its value.
+        """
+        n = at(self.n, step)
+        total = weighted_sum(at(self.moves, step), values)
+        if self.end_values is not None:
+            total += at(self.endings(), step) * (self.end_values[step] if ended is None else ended)
+        if unseen is None:
+            unseen = row_sum(values.T) / len(values)
+        return jnp.where(n > 0, total / jnp.maximum(n, 1), unseen)
+
+    def expect_each_step(self, values: Array) -> Array:
+        """`expect` for all steps at once: `[H, C]`, from values `[H, S]`."""
+        is_pooled = len(self.n) == 1
+        layers = jax.tree.map(lambda table: table[:, None], self)
+        if is_pooled:
+            layers = self._replace(end_values=layers.end_values)
+        axis: Any = None if is_pooled else 0
+        axes = Model(moves=axis, reward_sums=axis, n=axis, end_values=cast(Any, 0))
+        return jax.vmap(Model.expect, (axes, None, 0))(layers, jnp.uint32(0), values)
 
 
 class ModelState(NamedTuple):
@@ -36,7 +67,16 @@ class ModelState(NamedTuple):
     v: Array  # [H + 1, S]
     visits: Array  # [H, S, A]
     arrivals: Array  # [H, S]: how often each step led to each state
-    model: Model
+    moves: Array  # this and the next two are those of `model`
+    reward_sums: Array
+    end_values: Array | None = None  # set only while the agent plans
+
+    @property
+    def model(self) -> Model:
+        visits = self.visits.reshape(len(self.visits), -1)
+        is_pooled = len(self.moves) == 1
+        n = row_sum(visits.T)[None] if is_pooled else visits
+        return Model(self.moves, self.reward_sums, n.astype(float), self.end_values)
 
 
 @dataclass(frozen=True)
@@ -48,6 +88,8 @@ class ModelAgent(EpisodeAgent, Greedy):
 
     _: KW_ONLY
     pooled: bool = False
+
+    handles_endings = True
 
     @abstractmethod
     def plan(self, state: ModelState, problem: Problem, key: Array) -> tuple[Array, Array]:
@@ -63,39 +105,42 @@ class ModelAgent(EpisodeAgent, Greedy):
             )
 
     def init(self, problem: Problem, key: Array) -> ModelState:
-        steps, states, actions = problem.horizon, problem.num_states, problem.num_actions
-        layers, cells = 1 if self.pooled else steps, states * actions
-        zeros = jnp.zeros((layers, cells))
+        steps = problem.horizon
+        states = problem.num_states
+        actions = problem.num_actions
+        layers = 1 if self.pooled else steps
         blank = ModelState(
             policy=jnp.zeros((steps, states), jnp.int32),
             q=jnp.full((steps, states, actions), steps, float),
             v=jnp.repeat(problem.cap(jnp.arange(steps + 1.0))[:, None], states, 1),
             visits=jnp.zeros((steps, states, actions), jnp.int32),
             arrivals=jnp.zeros((steps, states), jnp.int32),
-            model=Model(jnp.zeros((layers, states, cells), jnp.int32), zeros, zeros),
+            moves=jnp.zeros((layers, states, states * actions), jnp.int32),
+            reward_sums=jnp.zeros((layers, states * actions)),
         )
         return self._replan(blank, problem, key)
 
     def update(
         self, state: ModelState, trajectory: Trajectory, problem: Problem, key: Array
     ) -> ModelState:
-        h, (x, a, r, y) = jnp.arange(problem.horizon, dtype=jnp.int32), trajectory
-        layer, cell = 0 * h if self.pooled else h, x * problem.num_actions + a
-        moves, reward_sums, n = state.model
+        x, a, r, y = trajectory
+        h = jnp.arange(problem.horizon, dtype=jnp.int32)
+        layer = 0 * h if self.pooled else h
+        cell = x * problem.num_actions + a
+        # The state numbered S, where an ended episode stays, lies outside these tables.
         counted = state._replace(
-            visits=state.visits.at[h, x, a].add(1),
-            arrivals=state.arrivals.at[h, y].add(1),
-            model=Model(
-                moves.at[layer, y, cell].add(1),
-                reward_sums.at[layer, cell].add(r),
-                n.at[layer, cell].add(1),
-            ),
+            visits=state.visits.at[h, x, a].add(1, mode="drop"),
+            arrivals=state.arrivals.at[h, y].add(1, mode="drop"),
+            moves=state.moves.at[layer, y, cell].add(1, mode="drop"),
+            reward_sums=state.reward_sums.at[layer, cell].add(r, mode="drop"),
         )
         return self._replan(counted, problem, key)
 
     def _replan(self, state: ModelState, problem: Problem, key: Array) -> ModelState:
         plan_key, ties_key = jax.random.split(key)
-        q, v = self.plan(state, problem, plan_key)
+        may_end = problem.zero_reward is not None
+        end_values = problem.end_value(jnp.arange(problem.horizon) + 1) if may_end else None
+        q, v = self.plan(state._replace(end_values=end_values), problem, plan_key)
         policy = greedy(q.reshape(-1, problem.num_actions), self.ties, ties_key, TIE_TOLERANCE)
         return state._replace(
             policy=policy.reshape(state.policy.shape), q=q.reshape(state.q.shape), v=v
@@ -127,12 +172,3 @@ def caps(problem: Problem) -> Array:
 def at(table: Array, step: Array) -> Array:
     """The layer of `[T, ...]` that serves `step`."""
     return table[step if len(table) > 1 else 0]
-
-
-def weighted_sum(weights: Array, step: Array, values: Array) -> Array:
-    """Σ_y weights[step, y] · values[y], for weights `[T, S, C]` and values `[S]` or `[S, C]`."""
-
-    def add(y: Any, total: Array) -> Array:
-        return total + weights[step if len(weights) > 1 else 0, y].astype(float) * values[y]
-
-    return fold(len(values), add, jnp.zeros(weights.shape[-1]))

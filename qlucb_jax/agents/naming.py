@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -67,13 +67,15 @@ def labels(agents: Sequence[Agent]) -> list[str]:
 
 
 def distinct(names: Sequence[str]) -> list[str]:
-    """Number the names that repeat."""
-    totals, seen = Counter(names), Counter[str]()
-    numbered = []
-    for name in names:
-        seen[name] += 1
-        numbered.append(f"{name} #{seen[name]}" if totals[name] > 1 else name)
-    return numbered
+    """Number the names that repeat, passing over any number that would give another's name."""
+    totals = Counter(names)
+
+    def numbered(name: str) -> Iterator[str]:
+        candidates = (f"{name} #{number}" for number in itertools.count(1))
+        return (candidate for candidate in candidates if totals[candidate] != 1)
+
+    free = {name: numbered(name) for name, total in totals.items() if total > 1}
+    return [next(free[name]) if name in free else name for name in names]
 
 
 def _plain(value: Any) -> float | str:

@@ -27,6 +27,8 @@ class OptQL(CellAgent, Greedy):
     bonus_scale: float = 1.0
     bonus_outside: bool = False
 
+    standard_fields = ("bonus_scale",)
+
     def initial_cell(self, step: Array, problem: Problem) -> Entries:
         return {"q": problem.cap(step)} | ({"average": 0.0} if self.bonus_outside else {})
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from qlucb_jax._checks import one_of, within
-from qlucb_jax._loops import fold, row_max, row_sum
+from qlucb_jax._loops import nth_marked, row_max, row_sum
 from qlucb_jax._settings import Settings
 
 Entries = dict[str, Any]  # named arrays, kept for one cell (h, x, a) or one state (h, x)
@@ -25,10 +25,15 @@ class Problem:
     num_states: int
     num_actions: int
     stationary: bool
+    zero_reward: float | None = None  # if episodes may end early, 0 on the agent's scale
 
     def cap(self, step: Any) -> Any:
         """H − h, the most that can be earned from `step` on."""
         return float(self.horizon) - step
+
+    def end_value(self, step: Array) -> Array:
+        """The value from `step` on of an episode that has ended: 0 in the user's units."""
+        return jnp.asarray((self.zero_reward or 0.0) * self.cap(step))
 
 
 class Visit(NamedTuple):
@@ -49,6 +54,8 @@ class Visit(NamedTuple):
 
 
 class Trajectory(NamedTuple):
+    """One episode. If it ended early, it moved to the state numbered S, and stayed there."""
+
     states: Array  # [H]
     actions: Array  # [H]
     rewards: Array  # [H]
@@ -59,16 +66,22 @@ class Trajectory(NamedTuple):
 class Agent(Settings):
     """A frozen dataclass of hyperparameters. Subclass one of the three kinds below.
 
-    Fields named `delta`, `bonus_scale`, `planned_episodes` and `ties` are validated here.
+    Attributes:
+        standard_fields: Which of the fields `delta` and `bonus_scale` have the usual meanings: a
+            probability of failure, which `Doubling` shares out among its phases, and a factor of
+            at least 0. Those are validated here, as `planned_episodes` and `ties` always are.
     """
 
     samples_policy: ClassVar[bool] = False  # if so, a start sees only the previous policy
+    standard_fields: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         fields = vars(self)
-        within("delta", fields.get("delta", 0.5), 0, 1, closed=False)
-        within("bonus_scale", fields.get("bonus_scale", 1))
+        if "delta" in self.standard_fields:
+            within("delta", fields["delta"], 0, 1, closed=False)
+        if "bonus_scale" in self.standard_fields:
+            within("bonus_scale", fields["bonus_scale"])
         one_of("ties", fields.get("ties", "first"), ("first", "random"))
         for field in dataclasses.fields(self):
             if isinstance(field.default, bool):
@@ -130,6 +143,8 @@ class EpisodeAgent(Agent, ABC):
     probabilities `[H, S, A]`. Measures of tables also read `q`, `v` and `visits`.
     """
 
+    handles_endings: ClassVar[bool] = False  # whether `update` knows of the state numbered S
+
     @abstractmethod
     def init(self, problem: Problem, key: Array) -> Any: ...
 
@@ -147,9 +162,8 @@ class PhasedAgent(Agent, ABC):
     def phase(self, episode: Array, problem: Problem) -> Agent:
         """The agent, with the hyperparameters that it has in `episode`, counted from 1."""
 
-    @staticmethod
     @abstractmethod
-    def restarts(episode: Array) -> Array:
+    def restarts(self, episode: Array) -> Array:
         """Whether the agent forgets everything just before `episode`."""
 
     def check(self, problem: Problem, episodes: int) -> None:
@@ -164,6 +178,11 @@ class Greedy(Agent):
     ties: str = "first"
 
 
+def as_entries(entries: Entries) -> Entries:
+    """Entries are stored as float64, whatever the agent returns."""
+    return {name: jnp.asarray(value, float) for name, value in entries.items()}
+
+
 def learner_of(agent: Agent) -> Agent:
     """The agent that does the learning."""
     return agent.agent if isinstance(agent, PhasedAgent) else agent
@@ -175,13 +194,7 @@ def greedy(q: Array, ties: str, key: Array, tolerance: float = 0.0) -> Array:
         return lax.argmax(q, q.ndim - 1, jnp.int32)
     is_best = (q >= row_max(q)[..., None] - tolerance).astype(float)
     rank = jax.random.uniform(key, q.shape[:-1]) * row_sum(is_best) if ties == "random" else 0.0
-
-    def pass_over(action: Any, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        seen = carry[1] + is_best[..., action]
-        return carry[0] + (seen <= rank), seen
-
-    zeros = jnp.zeros(q.shape[:-1], jnp.int32)
-    return fold(q.shape[-1] - 1, pass_over, (zeros, zeros.astype(float)))[0]
+    return nth_marked(is_best, rank)
 
 
 def towards(old: Any, target: Any, rate: Any) -> Any:

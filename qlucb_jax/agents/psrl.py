@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from qlucb_jax import variates
 from qlucb_jax._checks import within
-from qlucb_jax.agents import variates
-from qlucb_jax.agents.model import ModelAgent, ModelState, backward_induction, weighted_sum
+from qlucb_jax._loops import weighted_sum
+from qlucb_jax.agents.model import ModelAgent, ModelState, backward_induction
 from qlucb_jax.agents.protocol import Problem, Trajectory
 
 
@@ -39,19 +40,28 @@ class PSRL(ModelAgent):
         return super().update(state, trajectory._replace(rewards=flips), problem, key)
 
     def plan(self, state: ModelState, problem: Problem, key: Array) -> tuple[Array, Array]:
-        moves, ones, n = state.model
+        model = state.model
+        n = model.n
+        ones = model.reward_sums
         prior = 1 / problem.num_states if self.prior_count is None else self.prior_count
         # One row for each next state, then two for the reward, all drawn together.
-        counts = [moves.swapaxes(0, 1).astype(float) + prior, 1 + ones[None], 1 + (n - ones)[None]]
-        logs = variates.log_gamma(key, jnp.concatenate(counts, 0, jnp.float32)).reshape(-1, n.size)
+        moves = model.moves.swapaxes(0, 1).astype(float) + prior
+        counts = jnp.concatenate([moves, 1 + ones[None], 1 + (n - ones)[None]], 0, jnp.float32)
+        logs = variates.log_gamma(key, counts).reshape(-1, n.size)
         rewards = variates.beta(logs[-2], logs[-1]).reshape(n.shape)
-        weights, total = variates.dirichlet(logs[:-2])
-        weights, total = weights.reshape(-1, *n.shape), total.reshape(n.shape)
+        logs = logs[:-2]
+        if model.end_values is not None:  # the end is one more next state, with no prior count
+            endings = model.endings().reshape(1, -1)
+            drawn = variates.log_gamma(jax.random.fold_in(key, 1), jnp.maximum(endings, 1))
+            logs = jnp.concatenate([logs, jnp.where(endings > 0, drawn, -jnp.inf)])
+        weights, total = variates.dirichlet(logs)
+        weights = weights.reshape(-1, *n.shape)
+        total = total.reshape(n.shape)
 
         def q_at(step: Array, values: Array) -> Array:
             layer = 0 if self.pooled else step
-            return (
-                rewards[layer] + weighted_sum(weights[None, :, layer], step, values) / total[layer]
-            )
+            if model.end_values is not None:
+                values = jnp.append(values, model.end_values[step])
+            return rewards[layer] + weighted_sum(weights[:, layer], values) / total[layer]
 
         return backward_induction(q_at, problem)

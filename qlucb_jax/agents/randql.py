@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 from jax import Array
 
+from qlucb_jax import variates
 from qlucb_jax._checks import whole, within
 from qlucb_jax._settings import static
-from qlucb_jax.agents import variates
 from qlucb_jax.agents.protocol import CellAgent, Entries, Greedy, Problem, Visit, towards
 
 

@@ -6,8 +6,8 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jax import Array
 
+from qlucb_jax import variates
 from qlucb_jax._checks import one_of
-from qlucb_jax.agents import variates
 from qlucb_jax.agents.model import ModelAgent, ModelState, backward_induction, caps
 from qlucb_jax.agents.protocol import Problem
 
@@ -26,6 +26,7 @@ class RLSVI(ModelAgent):
     noise: str = "simplified"
 
     samples_policy: ClassVar[bool] = True
+    standard_fields = ("bonus_scale",)
 
     def __post_init__(self) -> None:
         super().__post_init__()

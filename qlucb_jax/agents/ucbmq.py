@@ -34,6 +34,8 @@ class UCBMQ(CellAgent, Greedy):
     delta: float = 0.05
     planned_episodes: int | None = None
 
+    standard_fields = ("bonus_scale", "delta")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         one_of("bonus", self.bonus, ("simplified", "bernstein"))

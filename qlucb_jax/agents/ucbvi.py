@@ -26,6 +26,8 @@ class UCBVI(ModelAgent):
     delta: float = 0.05
     planned_episodes: int | None = None
 
+    standard_fields = ("bonus_scale", "delta")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         one_of("bonus", self.bonus, ("simplified", "hoeffding", "bernstein"))
@@ -56,9 +58,12 @@ class UCBVI(ModelAgent):
         log = log_term(problem, self.planned_episodes, self.delta / 5, jnp)
         if self.bonus == "hoeffding":
             return 7 * horizon * log / jnp.sqrt(n)
-        variance = model.expect(step, (values[:, None] - model.expect(step, values)) ** 2, 0)
+        mean = model.expect(step, values)
+        ended = (problem.end_value(step + 1) - mean) ** 2
+        variance = model.expect(step, (values[:, None] - mean) ** 2, unseen=0, ended=ended)
         error = 100**2 * horizon**3 * problem.num_states**2 * problem.num_actions * log**2
-        correction = model.expect(step, jnp.minimum(error / state.arrivals[step], horizon**2))
+        uncertainty = jnp.minimum(error / state.arrivals[step], horizon**2)
+        correction = model.expect(step, uncertainty, ended=0)
         return (
             jnp.sqrt(8 * log * variance / n)
             + 14 * horizon * log / (3 * n)

@@ -1,12 +1,17 @@
 """What the command prints and writes. It imports the heavy libraries only when it must."""
 
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 import qlucb_jax as ql
 from qlucb_jax._checks import in_bytes
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
 
 _CERTIFIED = """\
 The certified c1 = 1/√2 is the one that the theorem covers. Its bonus is so large that regret can
@@ -14,14 +19,13 @@ stay linear for millions of episodes: that is the algorithm, not a bug. Much sma
 such as --c1 0.002, learn sooner and have no guarantee."""
 
 
-def show(results: Any, out: Path | None) -> None:
+def show(results: "xr.Dataset", out: Path | None) -> None:
     """Print the summary and, with `out`, save it and a plot beside the results."""
-    from qlucb_jax.report.page import png
-    from qlucb_jax.sweep.folder import write_atomically
-    from qlucb_jax.sweep.store import folder_for
+    from qlucb_jax.sweep.store.files import RESULTS, write_ours
+    from qlucb_jax.sweep.store.folder import folder_for
 
     variable, pool = ql.report.headline(results)
-    folder, attrs = out and folder_for(out, results.attrs.get("shard")), results.attrs
+    attrs = results.attrs
     typer.echo(
         f"{attrs['episodes']:,} episodes on {attrs['device']}"
         + (f", shard {attrs['shard']}" if "shard" in attrs else "")
@@ -31,30 +35,35 @@ def show(results: Any, out: Path | None) -> None:
         shown = summary.filter(regex="^(runs|mean|median)|^(q5|q95|cvar95)$")
         typer.echo(f"Final {variable}{', over all MDPs' * pool}, with 95% intervals:\n")
         typer.echo(ql.stats.readable(shown).to_string(index=False) + "\n")
-        if folder:
-            write_atomically(folder / "summary.csv", ql.stats.to_csv(summary).encode())
-            write_atomically(folder / "regret.png", png(ql.plot.regret(results, variable)))
     if variable == "regret" and results.sizes["episode"] > 2 and _certified_is_linear(results):
         typer.echo(_CERTIFIED + "\n")
-    if folder:
-        typer.echo(
-            f"Wrote {folder / 'results.nc'}"
-            + (f", summary.csv and the plot {folder / 'regret.png'}" if variable else "")
-        )
-    else:
+    if out is None:
         typer.echo("Nothing was saved: pass --out FOLDER for the results and a plot.")
+        return
+    folder = folder_for(out, attrs.get("shard"))
+    if not variable:
+        typer.echo(f"Wrote {folder / RESULTS}")
+        return
+    table = write_ours(folder / "summary.csv", _table(summary))
+    plot = write_ours(folder / "regret.png", _plot(results, variable))
+    typer.echo(f"Wrote {folder / RESULTS}, {table.name} and the plot {plot}")
+    _say_if_renamed(table, "summary.csv")
+    _say_if_renamed(plot, "regret.png")
 
 
 def show_sizes(arguments: dict[str, Any]) -> None:
-    from qlucb_jax.sweep import experiment, hardware, tasks
+    from qlucb_jax import engine
+    from qlucb_jax.sweep.execute.tasks import batches
+    from qlucb_jax.sweep.plan.experiment import define
 
-    machine = hardware.survey(arguments.pop("device"))
-    planned = experiment.define(**arguments)
-    outline, batches = planned.outline, tasks.batches(planned, machine)
-    working = max(batch.shape.bytes for batch in batches) * machine.slots
+    machine = engine.survey(arguments.pop("device"))
+    planned = define(**arguments)
+    outline = planned.outline
+    shapes = [batch.shape for batch in batches(planned, machine)]
+    working = max(shape.bytes * max(machine.slots // shape.slots, 1) for shape in shapes)
     agents, mdps, seeds = outline.shape
     typer.echo(f"runs:    {outline.runs:,} ({agents:,} agents x {mdps:,} MDPs x {seeds:,} seeds)")
-    typer.echo(f"steps:   {planned.steps:,}")
+    typer.echo(f"steps:   {outline.steps(outline.episodes):,}")
     typer.echo(
         f"memory:  about {in_bytes(working)} for tiles on {machine.name}, besides the result"
     )
@@ -62,15 +71,54 @@ def show_sizes(arguments: dict[str, Any]) -> None:
     outline.require_room()
 
 
-def write_report(results: Any, source: Path) -> None:
-    from qlucb_jax.sweep.folder import write_atomically
+def write_report(results: "xr.Dataset", source: Path) -> None:
+    from qlucb_jax.sweep.store.files import write_ours
 
-    path = (source if source.is_dir() else source.parent) / "report.html"
-    write_atomically(path, ql.report.to_html(results, source.resolve().name).encode())
+    folder = source if source.is_dir() else source.parent
+    path = write_ours(folder / "report.html", _page(results, source))
     typer.echo(f"Wrote {path}")
+    _say_if_renamed(path, "report.html")
 
 
-def _certified_is_linear(results: Any) -> bool:
+def claim_summaries_of_format_1(out: Path) -> None:
+    """Format 1 kept no receipts. A file is the command's own if its results make it again."""
+    from qlucb_jax.sweep.store import files, format_1
+    from qlucb_jax.sweep.store.folder import shards_in
+
+    for folder in (out, *shards_in(out)):
+        if not format_1.results_sizes(folder):
+            continue
+        results = ql.load(folder / files.RESULTS)
+        variable, pool = ql.report.headline(results)
+        makers = {"report.html": partial(_page, results, folder)}
+        if variable:
+            makers["summary.csv"] = partial(_table, ql.stats.summary(results, variable, pool=pool))
+            makers["regret.png"] = partial(_plot, results, variable)
+        for name, make in makers.items():
+            if not files.is_ours(folder / name):
+                files.claim(folder / name, make())
+
+
+def _table(summary: "pd.DataFrame") -> bytes:
+    return ql.stats.to_csv(summary).encode()
+
+
+def _plot(results: "xr.Dataset", variable: str) -> bytes:
+    from qlucb_jax.report.page import png
+
+    return png(ql.plot.regret(results, variable))
+
+
+def _page(results: "xr.Dataset", source: Path) -> bytes:
+    return ql.report.to_html(results, source.resolve().name).encode()
+
+
+def _say_if_renamed(path: Path, usual: str) -> None:
+    if path.name != usual:
+        typer.echo(f"{usual} was left as it is, since it is not as qlucb wrote it.")
+
+
+def _certified_is_linear(results: "xr.Dataset") -> bool:
     if "c1" not in results.coords:
         return False
     is_certified = (results["c1"].values >= ql.theory.C1).reshape(results.sizes["agent"], -1).any(1)

@@ -1,40 +1,54 @@
 """Choose each run's first state."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from qlucb_jax import sampling
-from qlucb_jax.engine.learners import policies_by_run
-from qlucb_jax.engine.state import Fault, Runs
+from qlucb_jax.engine.policies import Policies
+from qlucb_jax.engine.state import TileState
 from qlucb_jax.engine.world import World
-from qlucb_jax.starts import Start, StartView
+from qlucb_jax.plain.faults import seen_if
+from qlucb_jax.plain.state import Rules, SeenPolicy
+from qlucb_jax.starts import StartView
 
 
 class Starter:
-    def __init__(self, start: Start | None, world: World, samples_policy: bool) -> None:
-        self._start, self._world = start, world
-        self.watches_policy = start is not None and start.watches_policy
-        self._sees_previous = self.watches_policy and samples_policy  # so not the agent's draw
+    def __init__(self, rules: Rules, world: World) -> None:
+        self._rules = rules
+        self._world = world
+        self._tile = world.tile
 
-    def blank(self, policy: Array) -> Any:
-        """What stands for the previous policy and its losses in the first episode."""
-        if not self._sees_previous:
+    def blank(self, policies: Policies) -> SeenPolicy | None:
+        """What stands for the previous policy in the first episode."""
+        if not self._rules.start_sees_previous:
             return None
-        return jnp.zeros_like(policies_by_run(policy)), jnp.zeros(policy.shape[-2:]).T
+        losses = jnp.zeros((self._tile.runs, self._tile.problem.num_states))
+        return SeenPolicy(jnp.zeros_like(policies.by_run()), losses)
 
     def choose(
-        self, runs: Runs, policy: Array, losses: Any, origins: Array, episode: Array
-    ) -> tuple[Runs, Array]:
-        if self._start is None:
-            return runs, self._world.draw_start(origins)
-        scale, keys = self._world.reward_scale, sampling.key_at(origins, sampling.START_KEY)
-        seen = policies_by_run(policy), None if losses is None else losses[0].T * scale[:, None]
-        if self._sees_previous:
-            seen, runs = runs.last_seen, runs._replace(last_seen=seen)
-        view = StartView(jnp.full(len(scale), episode), seen[0], seen[1], scale, keys)
-        chosen = jax.vmap(self._start.choose)(view).astype(jnp.int64)
-        start = chosen.clip(0, self._world.tile.problem.num_states - 1)
-        return runs.flagged(start != chosen, Fault.START), start.astype(jnp.uint32)
+        self,
+        state: TileState,
+        policies: Policies,
+        losses: Array | None,
+        origins: Array,
+        episode: Array,
+    ) -> tuple[TileState, Array]:
+        if self._rules.start is None:
+            return state, self._world.draw_start(origins)
+        scale = self._world.reward_scale
+        view = StartView(
+            episode=jnp.full(self._tile.runs, episode),
+            policy=policies.by_run(),
+            losses=None if losses is None else losses[0].T * scale[:, None],
+            reward_scale=scale,
+            key=sampling.start_key(origins),
+        )
+        if (previous := state.previous) is not None:
+            state = state._replace(previous=SeenPolicy(view.policy, view.losses))
+            view = view._replace(policy=previous.policy, losses=previous.losses)
+        chosen = jax.vmap(self._rules.start.choose)(view).astype(jnp.int64)
+        start = chosen.clip(0, self._tile.problem.num_states - 1)
+        first_fault = jnp.minimum(state.faults.start, seen_if(start != chosen, episode))
+        faults = state.faults._replace(start=first_fault)
+        return state._replace(faults=faults), start.astype(jnp.uint32)

@@ -1,44 +1,37 @@
 """What goes into the engine, and what it carries between episodes."""
 
-import enum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax.numpy as jnp
 from jax import Array
 
-from qlucb_jax.agents import Agent
 from qlucb_jax.mdps import MDP
-from qlucb_jax.measures import Measure
-from qlucb_jax.starts import Start
-
-
-class Fault(enum.IntFlag):
-    """What user-written code can get wrong that only shows while it runs."""
-
-    START = 1
-    POLICY = 2
-    NAN = 4
+from qlucb_jax.plain.faults import Faults
+from qlucb_jax.plain.learner import AgentState
+from qlucb_jax.plain.state import MeasureState, Rules, SeenPolicy
 
 
 class Inputs(NamedTuple):
-    agents: Agent  # leaves [N]
+    rules: Rules  # the agent's leaves are [N, ...]
     key_words: Array  # [N, words]
     mdps: MDP  # leaves [M, ...]
-    measures: dict[str, Measure]
-    start: Start | None
 
 
-class Runs(NamedTuple):
-    """All that a tile carries from one episode to the next."""
+class TileState(NamedTuple):
+    """A `RunState` for each of N runs, in the engine's layout, and their faults."""
 
-    agent: Any
-    measures: dict[str, Any]
-    regret: Array  # [N], on the agent's scale
-    episode_gap: Array  # [N]
-    faults: Array  # [N]
-    last_seen: Any  # the previous policy and its losses, for a start that may not see this one
+    agent: AgentState
+    measures: dict[str, MeasureState]
+    regret: Array
+    episode_gap: Array
+    previous: SeenPolicy | None
+    faults: Faults
 
-    def flagged(self, is_faulty: Array | bool, fault: Fault) -> "Runs":
-        if is_faulty is False:
-            return self
-        return self._replace(faults=jnp.where(is_faulty, self.faults | int(fault), self.faults))
+
+class Play(NamedTuple):
+    """One episode of each run. Every field is `[H, N]`."""
+
+    states: Array
+    actions: Array
+    rewards: Array  # on the agent's scale
+    next_states: Array
+    user_rewards: Array

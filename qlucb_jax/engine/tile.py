@@ -1,8 +1,9 @@
 """The shape of a tile, and tables that hold one entry for each cell of each of its runs."""
 
+import enum
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,14 @@ from qlucb_jax.agents import Problem
 from qlucb_jax.engine import xla
 
 T = TypeVar("T")
+
+
+class Axes(enum.IntEnum):
+    """The leading axes of a table that one flat index runs over."""
+
+    FLAT = 1
+    STATE = 3  # those of the step, the state, and the run or the MDP
+    CELL = 4  # and that of the action
 
 
 @dataclass(frozen=True)
@@ -29,10 +38,14 @@ class Tile:
     def runs(self) -> int:
         return self.mdps * self.lanes
 
+    @property
+    def on_cpu(self) -> bool:
+        return self.platform == "cpu"
+
     def run_index(self) -> Array:
         return jnp.arange(self.runs, dtype=jnp.uint32)
 
-    def mdp_index(self) -> Any:
+    def mdp_index(self) -> Array | int:
         return self.run_index() // self.lanes if self.mdps > 1 else 0
 
     def step_index(self) -> Array:
@@ -44,19 +57,18 @@ class Tile:
 
     def apart(self, tree: T) -> T:
         """Stop fusion here. On a CPU, arithmetic fused with a gather is not vectorised."""
-        return jax.tree.map(lax.optimization_barrier, tree) if self.platform == "cpu" else tree
+        return jax.tree.map(lax.optimization_barrier, tree) if self.on_cpu else tree
 
     def kernel(self, function: Callable[[], Array]) -> Array:
         """Run a loop of small operations with as little overhead as the device allows."""
-        is_possible = self.platform == "cpu" and self.owns_compiler
-        return xla.as_one_kernel(function) if is_possible else function()
+        return xla.as_one_kernel(function) if self.on_cpu and self.owns_compiler else function()
 
-    def read(self, tables: T, index: Array, axes: int) -> T:
-        """Each table's entries at `index`, which runs over its first `axes` axes."""
+    def read(self, tables: T, index: Array, axes: Axes) -> T:
+        """Each table's entries at `index`."""
         found: T = jax.tree.map(lambda t: xla.take(t.reshape(-1, *t.shape[axes:]), index), tables)
         return self.apart(found)
 
-    def write(self, tables: T, index: Array, axes: int, entries: T) -> T:
+    def write(self, tables: T, index: Array, axes: Axes, entries: T) -> T:
         """Set them, in place: a scatter fused with a read of its own table would copy it."""
 
         def write_one(table: Array, values: Array) -> Array:
@@ -66,13 +78,13 @@ class Tile:
         written: T = jax.tree.map(write_one, tables, lax.optimization_barrier(entries))
         return written
 
-    def each_step(self, rule: Callable[..., T], per_run: Any, per_step: Any = ()) -> T:
+    def each_step(self, rule: Callable[..., T], per_run: object, per_step: object = ()) -> T:
         """Apply `rule(step, per_run, per_step)` to leaves `[N, ...]` and `[H, N, ...]`."""
         steps = jnp.arange(self.problem.horizon, dtype=jnp.int32)
         over_runs = jax.vmap(rule, (None, 0, 0), axis_size=self.runs)
         return jax.vmap(over_runs, (0, None, 0))(steps, per_run, per_step)
 
-    def each_run(self, rule: Callable[..., T], per_mdp: Any, per_run: Any) -> T:
+    def each_run(self, rule: Callable[..., T], per_mdp: object, per_run: object) -> T:
         """Apply `rule(per_mdp, per_run)` to leaves `[M, ...]` and `[N, ...]`."""
         over_lanes = jax.vmap(rule, (None, 0), axis_size=self.lanes)
         if self.mdps == 1:
@@ -105,6 +117,21 @@ def next_step(entries: T) -> T:
     return moved
 
 
-def runs_first(tree: T, axis: int) -> T:
-    moved: T = jax.tree.map(lambda x: jnp.moveaxis(x, axis, 0), tree)
+def move_axis(tree: T, source: int, destination: int) -> T:
+    """`moveaxis` of each leaf, which stays a NumPy array if it is one."""
+    moved: T = jax.tree.map(
+        lambda x: x.__array_namespace__().moveaxis(x, source, destination), tree
+    )
     return moved
+
+
+def where_runs(is_new: Array, new: T, old: T, axis: int) -> T:
+    """Take each run's entries, which lie along `axis`, from `new` or from `old`."""
+
+    def select(new: Array, old: Array) -> Array:
+        shape = [1] * new.ndim
+        shape[axis] = len(is_new)
+        return jnp.where(is_new.reshape(shape), new, old)
+
+    selected: T = jax.tree.map(select, new, old)
+    return selected

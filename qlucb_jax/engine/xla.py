@@ -1,8 +1,7 @@
 """Everything that leans on how XLA compiles. None of it changes a result."""
 
-import contextlib
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,20 +9,10 @@ from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
 T = TypeVar("T")
+Options = dict[str, str | int]
 
 
-@contextlib.contextmanager
-def own_settings() -> Iterator[None]:
-    """The JAX settings that the engine assumes, for this thread and this block alone."""
-    with (
-        jax.enable_x64(True),
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
-    ):
-        yield
-
-
-def compiler_options(platform: str) -> dict[str, Any]:
+def compiler_options(platform: str) -> Options:
     if platform != "cpu":
         return {}
     return {
@@ -38,6 +27,19 @@ def compiler_options(platform: str) -> dict[str, Any]:
         "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
         "xla_cpu_prefer_vector_width": 512,
     }
+
+
+def accepted(options: Options) -> Options:
+    """Those of `options` that this version of XLA takes."""
+
+    def is_accepted(name: str) -> bool:
+        try:
+            jax.jit(lambda: 0, compiler_options={name: options[name]}).lower().compile()
+        except jax.errors.JaxRuntimeError:
+            return False
+        return True
+
+    return {name: value for name, value in options.items() if is_accepted(name)}
 
 
 def take(table: Array, index: Array) -> Array:
@@ -76,10 +78,10 @@ def as_one_kernel(function: Callable[[], Array]) -> Array:
     """
     inputs = jax.make_jaxpr(function)().consts
 
-    def kernel() -> tuple[Array, Any]:
+    def kernel() -> tuple[Array, Array | int]:
         # XLA aborts on an input that it has simplified away, as it does if S, A or H is 1.
         return function(), sum(array.ravel()[0].astype(jnp.float32) for array in inputs)
 
-    result, keepsake = jax.jit(kernel)()
+    result, use_of_inputs = jax.jit(kernel)()
     result = set_xla_metadata(result, xla_cpu_small_call=True, inlineable=False)
-    return jnp.asarray(lax.optimization_barrier((result, keepsake))[0])
+    return jnp.asarray(lax.optimization_barrier((result, use_of_inputs))[0])

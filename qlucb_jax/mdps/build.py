@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qlucb_jax._checks import fits, whole
-from qlucb_jax.mdps.mdp import LAST_DRAW, MDP, Labels
+from qlucb_jax.mdps.mdp import LAST_DRAW, MDP, Labels, agents_range
 
 TOLERANCE = 0.005  # of a row's sum: enough for probabilities typed with three decimals
 _BYTES_PER_OUTCOME = 120  # at the peak of `from_outcomes`
@@ -142,8 +142,7 @@ def _one(tables: list[Table], starts: list[Table], horizon: int, labels: Labels)
     layers = 1 if all((table == table[0]).all() for table in tables) else horizon
     tables = [np.array(table[:layers, ..., :width], order="C") for table in tables]
     successors, _, rewards, thresholds = tables
-    offset = min(0.0, float(rewards.min()))
-    scale = max(1.0, float(rewards.max())) - offset
+    offset, scale = agents_range(float(rewards.min()), float(rewards.max()))
     if not np.isfinite(scale * horizon):
         raise ValueError("rewards are too large to add up in float64: rescale them")
     # Thresholds stand in for probabilities, so that rounding in the input keeps the stream.

@@ -67,12 +67,23 @@ class MDP:
         rewards = np.asarray(self.rewards)
         return bool(((rewards != rewards[..., :1]) & (np.asarray(self.probabilities) > 0)).any())
 
+    def on_agents_scale(self, rewards: Any) -> Any:
+        """Rewards as agents see them, in [0, 1]. For a stack, their first axis is the MDP's."""
+        shape = np.shape(self.reward_scale) + (1,) * (rewards.ndim - np.ndim(self.reward_scale))
+        return (rewards - self.reward_offset.reshape(shape)) / self.reward_scale.reshape(shape)
+
     def __repr__(self) -> str:
         return f"MDP({self.name!r}, S={self.num_states}, A={self.num_actions}, H={self.horizon})"
 
 
 _LEAVES = [f.name for f in dataclasses.fields(MDP) if f.name not in ("horizon", "labels")]
 jax.tree_util.register_dataclass(MDP, _LEAVES, ["horizon"], drop_fields=["labels"])
+
+
+def agents_range(least: float, greatest: float) -> tuple[float, float]:
+    """The offset and the scale that map rewards into [0, 1]. Those already there do not move."""
+    offset = min(0.0, least)
+    return offset, max(1.0, greatest) - offset
 
 
 def stack(mdps: Sequence[MDP]) -> MDP:

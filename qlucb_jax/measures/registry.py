@@ -1,12 +1,14 @@
 """Measures by name."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
 from qlucb_jax._checks import one_of
 from qlucb_jax.measures.basic import EpisodeGap, Optimism, Regret, Tables, Total, Trajectories
 from qlucb_jax.measures.proof import Proof
 from qlucb_jax.measures.protocol import Measure
+
+MeasureChoice = str | Measure | Collection[str | Measure]
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ BY_NAME: dict[str, Measure] = {
 }
 
 
-def as_measures(measure: Any) -> dict[str, Measure]:
+def as_measures(measure: MeasureChoice) -> dict[str, Measure]:
     """The measures that the argument `measure=` asks for, by name, in a fixed order."""
     measures: dict[str, Measure] = {}
     for each in measure if isinstance(measure, list | tuple | set) else [measure]:

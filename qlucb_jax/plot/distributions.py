@@ -88,6 +88,11 @@ def profile(
 ) -> Any:
     """A performance profile: the `ecdf` over all MDPs of regret as a share of its limit."""
     array = finals(results, variable)
+    if "episode" not in results.coords:
+        raise ValueError(
+            "profile divides by the number of episodes, and this selection has lost its episode "
+            "coordinate: select without drop=True"
+        )
     most = array["episode"].item() * coordinate(array, "H") * coordinate(array, "reward_scale")
     name = f"{final_label(array)} / (K × H × reward range)"
     scaled = array.copy(data=array.values / most[..., None])

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from qlucb_jax import stats
 from qlucb_jax.plot.canvas import (
     Canvas,
     Labels,
@@ -18,7 +17,7 @@ from qlucb_jax.plot.canvas import (
     shade,
 )
 from qlucb_jax.stats import intervals
-from qlucb_jax.stats.guarantees import CHAIN
+from qlucb_jax.stats.guarantees import CHAIN, proof_bounds
 from qlucb_jax.stats.samples import Results, clusters, coordinate, families, finals, hyperparameters
 
 
@@ -107,7 +106,8 @@ def proof(
     results: xr.Dataset, *, ax: Any = None, labels: Labels = None, styles: Styles = None
 ) -> Any:
     """The bound on regret after each step of the proof: a long stride is a loose step."""
-    bounds, array = stats.proof_steps(results)["bound"].to_numpy(), finals(results, "chain_regret")
+    bounds = proof_bounds(results).to_numpy()
+    array = finals(results, "chain_regret")
     bounds = bounds.reshape(*array.shape[:2], -1)
     canvas = Canvas(by_mdp(array, False)[0], ax, labels, styles)
     for mdp, panel in enumerate(canvas.axes):

@@ -15,6 +15,7 @@ import xarray as xr
 
 from qlucb_jax import plot, stats
 from qlucb_jax.plot.canvas import MOST_PANELS
+from qlucb_jax.stats.guarantees import proof_bounds
 from qlucb_jax.stats.samples import AXES, finals
 
 _MOST_ROWS = 60  # shown on the page; the downloads are whole
@@ -63,7 +64,11 @@ def to_html(results: xr.Dataset, title: str = "Results") -> str:
 
 def _set_up(results: xr.Dataset) -> list[Section]:
     facts = {f"{axis}s": f"{results.sizes[axis]:,}" for axis in ("agent", "mdp", "seed")}
-    facts |= {k: str(v) for k, v in results.attrs.items() if k not in facts and v != "null"}
+    facts |= {
+        name: str(value)
+        for name, value in results.attrs.items()
+        if name not in (*facts, "measure_code") and value != "null"
+    }
     sections = [
         Section(
             "Set-up", table=pd.DataFrame({"setting": list(facts), "value": list(facts.values())})
@@ -132,12 +137,7 @@ def _analyses(results: xr.Dataset) -> list[tuple[str, str, Callable[[], Any]]]:
     )
     note = "Each step's median bound on regret. It is a true bound only in runs where E1 held."
     add(has_proof, "Proof: how loose each step is", note, plot.proof)
-    add(
-        has_proof,
-        "Proof: the same as a table",
-        "",
-        lambda r: stats.proof_steps(r)["bound"].unstack(sort=False),
-    )
+    add(has_proof, "Proof: the same as a table", "", proof_bounds)
     add("visits" in results, "Visits", "", plot.visits)
     add("v" in results, "Values", "", plot.values)
     return found

@@ -55,6 +55,15 @@ def proof_steps(results: xr.Dataset) -> pd.DataFrame:
     The last step is NaN for an agent that Theorem 2 does not cover. Under Doubling, every
     step, the regret too, is that of the current phase alone.
     """
+    bounds = proof_bounds(results)
+    factors = bounds / bounds.where(bounds > 0).shift(axis=1)
+    # Without `future_stack`, pandas 2 drops the rows that hold NaN.
+    columns = {"bound": bounds, "factor": factors}
+    return pd.DataFrame({name: wide.stack(future_stack=True) for name, wide in columns.items()})
+
+
+def proof_bounds(results: xr.Dataset) -> pd.DataFrame:
+    """The bounds of `proof_steps`, with a column for each step."""
     _require_proof(results)
     arrays = [finals(results, name) for name in CHAIN]
     medians = {
@@ -62,9 +71,7 @@ def proof_steps(results: xr.Dataset) -> pd.DataFrame:
     }
     is_covered = np.isfinite(bound(arrays[0]).values[..., 0])
     medians["Theorem 2"] = np.where(is_covered, medians["Theorem 2"], np.nan)
-    bounds = table(arrays[0], False, medians).rename_axis(columns="step")
-    factors = bounds / bounds.where(bounds > 0).shift(axis=1)
-    return pd.DataFrame({"bound": bounds.stack(), "factor": factors.stack()})
+    return table(arrays[0], False, medians).rename_axis(columns="step")
 
 
 def proof_checks(results: xr.Dataset) -> pd.DataFrame:

@@ -1,1 +1,1 @@
-"""Cuts an experiment into tiles, runs them, stores them and assembles the Dataset."""
+"""`ql.run`. `plan` specifies the runs, `execute` plays them, and `store` keeps them."""

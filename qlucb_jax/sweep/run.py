@@ -1,37 +1,37 @@
 """The entry point: run an experiment to its end."""
 
-import contextlib
 import itertools
 import os
-import sys
-import warnings
-from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import Any
+from concurrent.futures import Executor
 
 import xarray as xr
 
-from qlucb_jax.sweep import tasks
-from qlucb_jax.sweep.experiment import Experiment, define
-from qlucb_jax.sweep.interrupts import deferred_ctrl_c
-from qlucb_jax.sweep.results import Piece, Results
-from qlucb_jax.sweep.runners import LocalRunner, Progress, RemoteRunner
-from qlucb_jax.sweep.store import Keeper, Store
-from qlucb_jax.sweep.worker import Task
+from qlucb_jax.engine import DeviceChoice
+from qlucb_jax.measures.registry import MeasureChoice
+from qlucb_jax.record import RecordChoice
+from qlucb_jax.starts import StartChoice
+from qlucb_jax.sweep.execute import tasks
+from qlucb_jax.sweep.execute.progress import progress_bar
+from qlucb_jax.sweep.execute.runners import DaskClient, LocalRunner, RemoteRunner, Runner
+from qlucb_jax.sweep.execute.schedule import work_through
+from qlucb_jax.sweep.plan.arguments import AgentChoice, MDPChoice, SeedChoice
+from qlucb_jax.sweep.plan.experiment import define
+from qlucb_jax.sweep.store.folder import Folder
+from qlucb_jax.sweep.store.keeper import Keeper
 
 
 def run(
-    agents: Any,
-    mdps: Any,
+    agents: AgentChoice,
+    mdps: MDPChoice,
     *,
     episodes: int,
-    seeds: Any,
-    measure: Any = ("regret",),
-    record: Any = None,
-    start: Any = None,
+    seeds: SeedChoice,
+    measure: MeasureChoice = ("regret",),
+    record: RecordChoice = None,
+    start: StartChoice = None,
     out: str | os.PathLike[str] | None = None,
-    executor: Any = None,
-    device: Any = None,
+    executor: Executor | DaskClient | None = None,
+    device: DeviceChoice = None,
     progress: bool | None = None,
     shard: tuple[int, int] | None = None,
 ) -> xr.Dataset:
@@ -71,73 +71,19 @@ def run(
     if outline.keeps_state and out is None:
         raise ValueError('measure "state" keeps the runs in a folder: pass out=')
     outline.require_room(copies=1 if out is None else 2)
-    runner = (
-        LocalRunner(device, out is not None) if executor is None else RemoteRunner(device, executor)
-    )
-    outline.frame.attrs["device"] = runner.hardware.name
-    batches, results = tasks.batches(experiment, runner.hardware), Results(outline)
-
-    with Keeper(results) if out is None else Store(out, results) as keeper:
-        reached = keeper.reached.copy()
-        queues = (tasks.tasks(experiment, batch, reached, keeper.state_of) for batch in batches)
-        with _progress_bar(experiment, reached, progress) as advance_bar, deferred_ctrl_c() as poll:
-            _work_through(itertools.chain.from_iterable(queues), runner, keeper, advance_bar, poll)
-        return keeper.finish()
-
-
-def _work_through(
-    queue: Iterator[Task],
-    runner: LocalRunner | RemoteRunner,
-    keeper: Keeper,
-    progress: Progress,
-    poll: Callable[[], None],
-) -> None:
-    """Keep every slot busy, with few enough tasks in hand that memory does not follow the sweep."""
-    running: dict[Future[Piece], Task] = {}
-    try:
-        while True:
-            for task in itertools.islice(queue, max(0, 2 * runner.slots() - len(running))):
-                running[runner.submit(task, progress)] = task
-            if not running:
-                return
-            for future in wait(running, 0.1, FIRST_COMPLETED).done:
-                task, piece = running.pop(future), future.result()
-                keeper.add(piece)
-                if piece.reached < task.record[-1]:
-                    task = task._replace(episode=piece.reached, state=piece.state)
-                    running[runner.submit(task, progress)] = task
-            keeper.tick()
-            poll()
-    finally:
-        started = [future for future in running if not future.cancel()]
-        runner.stop()
-        for future in wait(started, runner.patience).done:
-            if future.exception() is None:
-                keeper.add(future.result())
-
-
-@contextlib.contextmanager
-def _progress_bar(experiment: Experiment, reached: Any, show: bool | None) -> Iterator[Progress]:
-    with warnings.catch_warnings(action="ignore"):  # without ipywidgets, a notebook gets text
-        from tqdm.auto import tqdm
-
-    if show is None:
-        show, delay = sys.stderr.isatty() or "ipykernel" in sys.modules, 1.0
+    runner: Runner
+    if executor is None:
+        runner = LocalRunner(device, checkpoints=out is not None)
     else:
-        delay = 0.0
-    horizons = experiment.outline.frame["H"].values
-    done = float(reached.reshape(experiment.outline.shape).sum((0, 2), dtype=float) @ horizons)
-    with tqdm(
-        total=experiment.steps,
-        initial=done,
-        unit=" steps",
-        unit_scale=True,
-        disable=not show,
-        delay=delay,
-    ) as bar:
+        runner = RemoteRunner(device, executor)
+    batches = tasks.batches(experiment, runner.hardware)
 
-        def advance(task: Task, episodes: int) -> None:
-            with bar.get_lock():
-                bar.update(episodes * len(task.runs) * task.shape.tile.problem.horizon)
-
-        yield advance
+    name = runner.hardware.name
+    with Keeper(outline, name) if out is None else Folder(out, outline, name) as keeper:
+        reached = keeper.reached()
+        queue = itertools.chain.from_iterable(
+            tasks.tasks(experiment, batch, reached, keeper.state_of) for batch in batches
+        )
+        with progress_bar(outline.steps(outline.episodes), outline.steps(reached), progress) as bar:
+            work_through(queue, runner, outline, keep=keeper.keep, tick=keeper.tick, progress=bar)
+        return keeper.finish()

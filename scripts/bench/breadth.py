@@ -17,7 +17,7 @@ from bench.peers import mdps_of, ours
 from bench.timing import fresh, header, race, row, seconds
 from bench.workloads import WORKLOADS
 from qlucb_jax import agents
-from qlucb_jax.sweep.hardware import survey
+from qlucb_jax.engine import survey
 
 RIVER, GRID = WORKLOADS["river"], WORKLOADS["grid"]
 CELL_AGENTS = {

@@ -1,0 +1,136 @@
+"""Choose a tile's shape from the problem's sizes and the device, and cut runs into tiles."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qlucb_jax._checks import USABLE_SHARE, fits
+from qlucb_jax.engine.forward import VECTOR, ForwardEvaluator
+from qlucb_jax.engine.hardware import Hardware
+from qlucb_jax.engine.tile import Tile
+from qlucb_jax.identity.inspection import Inspection
+from qlucb_jax.mdps import MDP
+from qlucb_jax.plain.cells import CellState
+from qlucb_jax.plain.state import problem_of, size_in_bytes
+from qlucb_jax.planning import has_wide_rows
+
+_POLICIES = 64  # evaluated side by side on a CPU: four registers
+_STEPS = 4096  # in one episode of a CPU tile: enough to hide dispatch, few enough for the cache
+_LAYER = 2**13  # states x policies whose losses fit the first-level cache
+_CORE_CACHE = 3 * 2**18  # for the tables of an agent that reads them all in each episode
+_CPU_MEMORY = 2**28  # for one tile
+_GPU_BLOCK = 16
+_REPORT_BYTES = 2**12  # of one run's reports in one call
+_LARGEST_INDEX = 2**31
+
+
+class Workload(NamedTuple):
+    """Runs that can share one compiled program."""
+
+    inspection: Inspection
+    widest: MDP  # the one with the most outcomes in a row
+    mdps: int
+    runs_per_mdp: int
+    gap: int  # the usual number of episodes between recorded ones
+
+
+class Shape(NamedTuple):
+    tile: Tile
+    stops: int  # the most episodes that one call can report
+    bytes: int  # roughly, at the peak of one call
+    slots: int  # those whose memory it takes
+
+
+class _Sizes(NamedTuple):
+    """Bytes at the peak of a call."""
+
+    run: int
+    mdp: int
+    policy: int  # one that waits in a block
+
+
+def size_tile(workload: Workload, hardware: Hardware) -> Shape:
+    """The fastest tile that fits. A run too large for one slot's memory takes several slots."""
+    problem = problem_of(workload.widest)
+    cells = problem.horizon * problem.num_states * problem.num_actions
+    stops = int(
+        np.clip(_REPORT_BYTES // max(size_in_bytes(workload.inspection.reports), 1), 8, 256)
+    )
+    sizes = _sizes(workload, stops)
+    fits("one run", sum(sizes), "use a smaller MDP or agent", hardware.most_memory)
+    if cells >= _LARGEST_INDEX:
+        raise ValueError(f"H x S x A is {cells:,}: it must stay below 2^31")
+
+    on_cpu = hardware.platform == "cpu"
+    is_forward = ForwardEvaluator.is_faster(workload.widest)
+    budget = min(hardware.memory / 4, _CPU_MEMORY if on_cpu else math.inf)
+    most = widest = int(min(budget // sizes.run, _LARGEST_INDEX // (cells * _GPU_BLOCK)))
+    if on_cpu:
+        most = min(most, max(_POLICIES, _power_of_two(_STEPS // problem.horizon)))
+        if not isinstance(workload.inspection.state.agent, CellState):
+            most = min(most, _power_of_two(_CORE_CACHE // size_in_bytes(workload.inspection.state)))
+        cached = max(_LAYER // problem.num_states, _STEPS // (4 * problem.horizon), _POLICIES)
+        widest = most if is_forward else min(most, _power_of_two(cached))
+
+    slots_per_mdp = math.ceil(hardware.slots / workload.mdps)
+    lanes = _even_share(workload.runs_per_mdp, widest, slots_per_mdp, VECTOR)
+    most_mdps = int(min(most // lanes, budget // sizes.mdp))
+    mdps = _even_share(workload.mdps, most_mdps, hardware.slots, 1)
+    side_by_side = lanes * mdps if is_forward else lanes
+    block = 2 * _POLICIES // (side_by_side + 1) if on_cpu else _GPU_BLOCK
+    block = _power_of_two(min(block, workload.gap, budget // (sizes.policy * lanes * mdps)))
+    tile = Tile(problem, mdps, lanes, block, hardware.platform, owns_compiler=True)
+    size = tile.runs * (sizes.run + block * sizes.policy) + mdps * sizes.mdp
+    slots = math.ceil(size / (USABLE_SHARE * hardware.memory)) if on_cpu else 1
+    return Shape(tile, stops, size, max(slots, 1))
+
+
+def cut(
+    mdp_of_run: NDArray[np.intp], shape: Shape
+) -> Iterator[tuple[NDArray[np.intp], NDArray[np.bool_]]]:
+    """Cut runs, sorted by MDP, into tiles: positions `[M, L]`, and which are not padding."""
+    tile = shape.tile
+    edges = np.flatnonzero(np.diff(mdp_of_run, prepend=-1, append=-1)).tolist()
+    rows = [
+        (first, end)
+        for start, end in itertools.pairwise(edges)
+        for first in range(start, end, tile.lanes)
+    ]
+    for i in range(0, len(rows), tile.mdps):
+        taken = rows[i : i + tile.mdps]
+        empty_row = (taken[0][1], taken[0][1])
+        firsts, ends = np.array(taken + [empty_row] * (tile.mdps - len(taken))).T[..., None]
+        positions = firsts + np.arange(tile.lanes)
+        yield np.minimum(positions, ends - 1), positions < ends
+
+
+def _sizes(workload: Workload, stops: int) -> _Sizes:
+    mdp = workload.widest
+    layer = mdp.num_states * mdp.num_actions
+    cells = mdp.horizon * layer
+    mdp_bytes = 4 * size_in_bytes(mdp) + 32 * cells
+    if ForwardEvaluator.is_faster(mdp) or has_wide_rows(mdp):
+        mdp_bytes += 24 * (layer if mdp.stationary else cells) * (mdp.num_states + VECTOR)
+    reports = stops * size_in_bytes(workload.inspection.reports)
+    return _Sizes(
+        run=2 * size_in_bytes(workload.inspection.state) + reports + 200 * mdp.horizon,
+        mdp=mdp_bytes,
+        policy=4 * (cells + layer),
+    )
+
+
+def _even_share(total: int, most: int, slots: int, unit: int) -> int:
+    """A size of at most `most` that gives each slot as many pieces, in units if it is large."""
+    most = most // unit * unit or max(most, 1)
+    pieces = math.ceil(math.ceil(total / most) / slots) * slots
+    size = math.ceil(total / pieces)
+    return math.ceil(size / unit) * unit if size > 2 * unit else size
+
+
+def _power_of_two(limit: float) -> int:
+    """The largest that does not exceed `limit`, and at least 1."""
+    return 1 << (max(int(limit), 1).bit_length() - 1)

@@ -1,0 +1,1 @@
+"""Play an experiment's runs on threads, devices or a cluster."""

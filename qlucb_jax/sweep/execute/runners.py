@@ -1,0 +1,123 @@
+"""Where tasks run: on this machine's devices, or through an executor."""
+
+import contextlib
+import itertools
+import queue
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any, Protocol
+
+from qlucb_jax import engine, sampling
+from qlucb_jax._checks import one_of
+from qlucb_jax._precision import in_64_bit_mode
+from qlucb_jax.sweep.execute.tasks import Task
+
+CHECKPOINT_SECONDS = 30.0  # between the checkpoints of a long local tile
+REMOTE_SECONDS = 10.0  # the same for a remote one, which reports progress only then
+_UNKNOWN_WORKERS = 64
+
+Progress = Callable[[int], None]  # told of the steps just played
+
+
+class DaskClient(Protocol):
+    def get_executor(self, **options: bool) -> Executor: ...
+
+    def nthreads(self) -> dict[str, int]: ...
+
+
+class Runner(Protocol):
+    hardware: engine.Hardware
+    patience: float  # seconds for running tiles to hand back their state after an interruption
+
+    def slots(self) -> int: ...
+
+    def submit(self, task: Task, progress: Progress) -> Future[engine.Outcome]: ...
+
+    def stop(self) -> None: ...
+
+
+class LocalRunner:
+    """One thread for each core or accelerator. JAX releases the GIL while a tile runs."""
+
+    patience = 0.6
+
+    def __init__(self, device: engine.DeviceChoice, checkpoints: bool) -> None:
+        self.hardware = engine.survey(device)
+        sampling.require_known_streams()
+        self._seconds = CHECKPOINT_SECONDS if checkpoints else float("inf")
+        self._pool = ThreadPoolExecutor(self.hardware.slots, "qlucb")
+        self._stopping = threading.Event()
+        # A player keeps its last buffers, so the latest one goes first and the rest stay empty.
+        self._idle = queue.LifoQueue[engine.Player]()
+        for each in itertools.islice(itertools.cycle(engine.devices(device)), self.hardware.slots):
+            self._idle.put(engine.Player(each))
+
+    def slots(self) -> int:
+        return self.hardware.slots
+
+    def submit(self, task: Task, progress: Progress) -> Future[engine.Outcome]:
+        return self._pool.submit(self._work, task, progress)
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._pool.shutdown(wait=False)
+
+    def _work(self, task: Task, progress: Progress) -> engine.Outcome:
+        deadline = time.monotonic() + self._seconds
+
+        def go_on(episodes: int) -> bool:
+            progress(task.steps(episodes))
+            return not self._stopping.is_set() and time.monotonic() < deadline
+
+        player = self._idle.get()
+        try:
+            return player.play(task.job, go_on)
+        finally:
+            self._idle.put(player)
+
+
+class RemoteRunner:
+    """Sends each task whole and gets its results back, so workers need no shared disk."""
+
+    patience = 0.0
+
+    def __init__(self, device: engine.DeviceChoice, executor: Executor | DaskClient) -> None:
+        if device is not None:
+            one_of("device for an executor", device, ("cpu", "gpu"))
+        self._device = device
+        self._client: Any = executor if hasattr(executor, "get_executor") else None
+        self._executor = self._client.get_executor(pure=False) if self._client else executor
+        if not isinstance(self._executor, Executor):
+            raise ValueError(f"executor must be a Dask client or an Executor, got {executor!r:.80}")
+        context = getattr(executor, "_mp_context", None)
+        if context is not None and context.get_start_method() == "fork":
+            raise ValueError(
+                "JAX can deadlock in a forked process: give the executor "
+                'mp_context=multiprocessing.get_context("spawn")'
+            )
+        surveyed: engine.Hardware = self._executor.submit(engine.survey, device).result()
+        self.hardware = surveyed._replace(slots=self.slots())
+
+    def slots(self) -> int:
+        """A cluster can grow while the sweep runs."""
+        if self._client:
+            return max(1, int(sum(self._client.nthreads().values())))
+        return int(getattr(self._executor, "_max_workers", _UNKNOWN_WORKERS))
+
+    def submit(self, task: Task, progress: Progress) -> Future[engine.Outcome]:
+        from qlucb_jax.sweep.execute import worker  # it needs cloudpickle
+
+        def report(done: Future[engine.Outcome]) -> None:
+            with contextlib.suppress(Exception):  # whoever reads the result raises it
+                progress(task.steps(done.result().reached - task.job.episode))
+
+        future: Future[engine.Outcome] = self._executor.submit(
+            worker.work_remotely, worker.pack(task), in_64_bit_mode(), self._device, REMOTE_SECONDS
+        )
+        future.add_done_callback(lambda done: None if done.cancelled() else report(done))
+        return future
+
+    def stop(self) -> None:
+        """The executor is the caller's to close."""

@@ -1,0 +1,1 @@
+"""From the arguments of `run` to a checked, immutable specification with identities."""
