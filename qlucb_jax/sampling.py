@@ -135,7 +135,7 @@ def _count(shape: Sequence[int]) -> Array:
     return jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
 
 
-def _fold_in(words: Array, data: Array) -> Array:
+def _fold_in(words: Array, data: ArrayLike) -> Array:
     return jnp.stack(_philox(words, np.uint32(0), data)[:2], -1)
 
 

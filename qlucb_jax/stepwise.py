@@ -172,14 +172,14 @@ class Learner:
         if not is_traced(length):
             length = steps if length is None else whole("length", np.asarray(length), 1, steps)
             given = Trajectory(*(x[:length] for x in given))
+        with own_settings():
+            trajectory = self._checked_episode(given, length)
         may_end = is_traced(length) or length != self._problem.horizon
         if may_end and not plain.handles_endings(self._agent):
             raise ValueError(
                 f"{self._name} cannot learn from an episode that ends early: let its `update` "
                 "skip the state numbered S, and set handles_endings = True"
             )
-        with own_settings():
-            trajectory = self._checked_episode(given, length)
         return self._sound(*self._call(self._update, self._agent, state, trajectory, length))
 
     def _checked_episode(self, given: Trajectory, length: ArrayLike | None) -> Trajectory:

@@ -1,4 +1,8 @@
-"""Install the package into .venv, then run `demo` or `test`. It needs only Python 3.11 or newer."""
+"""Install the package into a virtual environment, and run a task there. It needs only Python 3.11.
+
+demo: draw the README's figure. test: run the tests. slow: run the rest of them, which start
+clusters and notebooks. lowest: run a few on the lowest versions that the package declares.
+"""
 
 import argparse
 import os
@@ -8,21 +12,36 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-PYTHON = ROOT / ".venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-TASKS = {
-    "demo": (".", ["qlucb_jax", "demo"]),
-    "test": (".[dev]", ["pytest", "-q", "-n", "auto", "--maxprocesses", "8"]),
+PYTEST = ["pytest", "-q", "-n", "auto", "--maxprocesses", "8", "-m"]
+COMMANDS = {
+    "demo": ["qlucb_jax", "demo"],
+    "test": [*PYTEST, "not slow"],
+    "slow": [*PYTEST, "slow"],
+    "lowest": [*PYTEST, "lowest", "--ignore", "tests/test_notebooks.py"],
 }
+
+
+def requirements(task):
+    if task != "lowest":
+        return ["--editable", "." if task == "demo" else ".[dev]"]
+    import tomllib
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    declared = project["dependencies"] + project["optional-dependencies"]["gym"]
+    return ["--editable", ".", "pytest-xdist", *(each.replace(">=", "==") for each in declared)]
+
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", choices=TASKS)
+    parser.add_argument("task", choices=COMMANDS)
     options, rest = parser.parse_known_args()
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("qlucb_jax needs Python 3.11 or newer")
-    if not PYTHON.exists():
-        venv.create(ROOT / ".venv", with_pip=True)
-    package, command = TASKS[options.task]
-    for step in (["pip", "install", "--quiet", "--editable", package], command + rest):
-        if status := subprocess.call([PYTHON, "-m", *step], cwd=ROOT):
+    folder = ROOT / (".venv-lowest" if options.task == "lowest" else ".venv")
+    python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    if not python.exists():
+        venv.create(folder, with_pip=True)
+    install = ["pip", "install", "--quiet", *requirements(options.task)]
+    for step in (install, COMMANDS[options.task] + rest):
+        if status := subprocess.call([python, "-m", *step], cwd=ROOT):
             sys.exit(status)

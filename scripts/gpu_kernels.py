@@ -10,11 +10,13 @@ from bench.peers import mdps_of
 from bench.timing import header, row
 from bench.workloads import WORKLOADS
 from jax.experimental import topologies
-from qlucb_jax.sweep.program import Program
 
 import qlucb_jax as ql
-from qlucb_jax.engine import Hardware, xla
-from qlucb_jax.sweep import experiment, tasks
+from qlucb_jax._precision import own_settings
+from qlucb_jax.engine import Hardware
+from qlucb_jax.engine.program import Program
+from qlucb_jax.sweep.execute import tasks
+from qlucb_jax.sweep.plan import experiment
 
 H100 = """
 gpu_device_info {
@@ -38,10 +40,10 @@ def compiled(workload, agent=None, **options):
     planned = experiment.define(
         agent, mdps_of(workload), episodes=10**5, seeds=workload.seeds, **options
     )
-    (batch,) = tasks.batches(planned, Hardware("gpu", "H100", 1, 60e9))
-    task = next(tasks.tasks(planned, batch, np.zeros(planned.outline.runs, int), dict))
-    with xla.own_settings():
-        return task.shape.tile, Program(task.shape, task.inputs, device).advance.as_text()
+    (batch,) = tasks.batches(planned, Hardware("gpu", "H100", 1, 60e9, 60e9))
+    job = next(tasks.tasks(planned, batch, np.zeros(planned.outline.runs, int), dict)).job
+    with own_settings():
+        return job.shape.tile, Program(job.shape, job.inputs, device).compiled.as_text()
 
 
 def launches(text):

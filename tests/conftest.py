@@ -6,8 +6,10 @@ import textwrap
 import jax
 import matplotlib as mpl
 import pytest
+from typer.testing import CliRunner
 
 from qlucb_jax import engine, sampling
+from qlucb_jax.cli import app, commands
 from qlucb_jax.engine import pace
 from qlucb_jax.sweep.execute import runners
 from qlucb_jax.sweep.store import folder
@@ -63,6 +65,16 @@ def eager(monkeypatch):
     monkeypatch.setattr(runners, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(folder, "FLUSH_SECONDS", 0)
     monkeypatch.setattr(pace, "CALL_SECONDS", 0.002)
+
+
+@pytest.fixture
+def qlucb(tmp_path, monkeypatch):
+    """Run the command in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(commands, "_keep_compilations", lambda: None)
+    return lambda words, *more: CliRunner().invoke(
+        app, [*words.split(), *map(str, more)], catch_exceptions=False
+    )
 
 
 @pytest.fixture

@@ -51,8 +51,10 @@ class Tabular:
     def policy(self, episode):
         return self.q.argmax(-1)
 
-    def learn(self, steps):
+    def learn(self, steps, zero=0):
+        """`zero` is a reward of 0 on the agent's scale, which an ended episode goes on paying."""
         old = self.v.copy()
+        old[len(steps), steps[-1][-1]] = zero * (self.H - len(steps))
         for h, x, a, r, y in reversed(steps):
             self.n[h, x, a] += 1
             t = self.n[h, x, a]
@@ -155,14 +157,17 @@ class UCBVI(Tabular):
     def __init__(self, mdp, episodes, **settings):
         super().__init__(mdp, episodes, **settings)
         self.q[:] = self.H
-        self.moves, self.paid = np.zeros((*self.q.shape, self.S)), np.zeros(self.q.shape)
+        self.moves = np.zeros((*self.q.shape, self.S + 1))  # the last next state is the end
+        self.paid, self.zero = np.zeros(self.q.shape), 0
         self.plan()
 
     def policy(self, episode):
         return first_best(self.q)
 
-    def learn(self, steps):
+    def learn(self, steps, zero=0):
+        self.zero = zero
         for h, x, a, r, y in steps:
+            y = self.S if h + 1 == len(steps) < self.H else y
             self.n[h, x, a] += 1
             self.moves[h, x, a, y] += 1
             self.paid[h, x, a] += r
@@ -175,12 +180,12 @@ class UCBVI(Tabular):
             self.v[h] = np.minimum(self.H, self.q[h].max(-1))
 
     def backup(self, h, x, a):
-        layers, H, v = slice(None) if self.pooled else slice(h, h + 1), self.H, self.v[h + 1]
+        layers, H = slice(None) if self.pooled else slice(h, h + 1), self.H
+        v = np.append(self.v[h + 1], self.zero * (H - h - 1))
+        uniform = np.append(np.ones(self.S) / self.S, 0)
         moves = self.moves[layers, x, a].sum(0)
         n = moves.sum()
-        p, r = (
-            (moves / n, self.paid[layers, x, a].sum() / n) if n else (np.ones(self.S) / self.S, 0)
-        )
+        p, r = (moves / n, self.paid[layers, x, a].sum() / n) if n else (uniform, 0)
         if self.bonus == "simplified":
             return r + self.scale * simplified(n, H - h) + p @ v
         if n == 0:
@@ -190,16 +195,17 @@ class UCBVI(Tabular):
         if self.bonus == "bernstein":
             error = 100**2 * H**3 * self.S**2 * self.A * log**2
             limits = [min(error / m, H**2) if m else H**2 for m in self.moves[h].sum((0, 1))]
+            limits[-1] = 0
             bonus = np.sqrt(8 * log * (p @ (v - p @ v) ** 2) / n) + 14 * H * log / (3 * n)
             bonus += np.sqrt(8 / n * p @ limits)
         return min(self.q[h, x, a], H, r + p @ v + self.scale * bonus)
 
 
 class GreedyUCBVI(UCBVI):
-    def learn(self, steps):
+    def learn(self, steps, zero=0):
         for h, x, *_ in steps:
             self.v[h, x] = min(self.v[h, x], self.q[h, x].max())
-        super().learn(steps)
+        super().learn(steps, zero)
 
     def plan(self):
         for cell in np.ndindex(self.q.shape):

@@ -4,23 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
 import qlucb_jax as ql
-from qlucb_jax.cli import app, commands
 
+pytestmark = pytest.mark.lowest
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SMALL = "run --mdp river_swim --horizon 5 --episodes 30 --seeds 4"
 FILE = 'episodes = 5\nseeds = 2\n[[mdps]]\nname = "chain"\n'
-
-
-@pytest.fixture
-def qlucb(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(commands, "_keep_compilations", lambda: None)
-    return lambda words, *more: CliRunner().invoke(
-        app, [*words.split(), *map(str, more)], catch_exceptions=False
-    )
 
 
 def test_the_demo_explains_the_certified_constant_and_keeps_a_cache(tmp_path, monkeypatch):

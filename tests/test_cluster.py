@@ -16,6 +16,7 @@ def run(**changes):
     return ql.run(**{"agents": AGENTS, "mdps": MDPS, "episodes": 50, "seeds": 5} | changes)
 
 
+@pytest.mark.slow
 def test_dask_a_killed_worker_a_process_pool_and_an_agent_in_main(python, tmp_path):
     python(
         """

@@ -12,6 +12,7 @@ def figures(notebook):
     return sum("image/png" in output.get("data", {}) for output in outputs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_runs_and_draws_its_committed_figures(path, monkeypatch):
     monkeypatch.setenv("QLUCB_SMALL", "1")

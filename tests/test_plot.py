@@ -127,6 +127,22 @@ def test_a_bound_is_drawn_only_for_the_agent_it_covers(results):
     assert len(ql.plot.regret(results.isel(mdp=0), bounds=True).lines) == len(NAMES) + 1
 
 
+@pytest.mark.lowest
+def test_the_proofs_steps_keep_their_places_where_the_theorem_does_not_apply(results):
+    steps = ql.stats.proof_steps(results)["bound"]
+    assert len(steps) == 5 * 2 * 6
+    assert np.isnan(steps["<b>", "longer", "Theorem 2"])
+    expected = results.chain_eq7.sel(agent="<b>", mdp="longer")[:, -1].median()
+    assert steps["<b>", "longer", "Recursion (7)"] == expected
+    assert ql.plot.proof(results).ravel()[1].lines[0].get_xdata()[4] == expected
+
+
+def test_a_profile_needs_to_know_the_episode(results):
+    with pytest.raises(ValueError, match="drop=True"):
+        ql.plot.profile(results.isel(episode=-1, drop=True))
+
+
+@pytest.mark.lowest
 def test_the_report_is_self_contained_and_keeps_names_as_text(results):
     page = ql.report.to_html(results, "<script>")
     assert not re.search(r"<b>|<i>|<script|Not shown", page)

@@ -52,6 +52,7 @@ def assert_agrees(loop, mdp, run):
     return found
 
 
+@pytest.mark.lowest
 @pytest.mark.parametrize("mdp", [ql.mdps.river_swim(4, 6), awkward()], ids=["river", "awkward"])
 @pytest.mark.parametrize("c1", [0.002, 0.02, ql.theory.C1])
 def test_hoeffding(mdp, c1):

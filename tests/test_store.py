@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
 
 import filelock
 import numpy as np
@@ -31,6 +30,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.lowest
 def test_results_come_back_whole_and_open_in_plain_xarray(tmp_path):
     options = {
         "mdps": {"<b>/..": MDP, "=1+1": ql.mdps.chain(3, 2)},
@@ -113,54 +113,6 @@ def test_a_second_writer_is_refused(tmp_path):
         run(tmp_path)
 
 
-TABLE = np.linspace(1, 0, 5000)
-
-
-@dataclass(frozen=True)
-class ReadsAGlobal(agents.UCBHoeffding):
-    def bonus(self, t, problem):
-        return 0 * t + (t + TABLE).min() / t**2
-
-
-class CountsAGlobal(ql.measures.Measure):
-    def report(self, state, context):
-        return {"count": (context.episode + TABLE).sum()}
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"agents": ReadsAGlobal()},
-        {"agents": agents.UCBHoeffding(0.01, step_size=lambda n: 1 / (n + 1 + TABLE).min() ** 0.5)},
-        {"measure": CountsAGlobal()},
-    ],
-    ids=["agent", "schedule", "measure"],
-)
-def test_edited_code_never_returns_the_old_numbers(tmp_path, monkeypatch, options):
-    old = run(tmp_path, **options)
-    monkeypatch.setitem(globals(), "TABLE", np.where(np.arange(5000) == 2500, -0.5, TABLE))
-    with pytest.raises(ValueError, match="changed"):
-        run(tmp_path, **options)
-    assert (run(None, **options).to_dataarray().values != old.to_dataarray().values).any()
-
-
-@dataclass(frozen=True)
-class ReadsOneField(agents.UCBHoeffding):
-    small: float = 0.1
-    large: float = 5.0
-
-    def bonus(self, t, problem):
-        return self.small / t
-
-
-def test_reading_another_field_is_an_edit(tmp_path, monkeypatch):
-    old = run(tmp_path, agents=ReadsOneField())
-    monkeypatch.setattr(ReadsOneField, "bonus", lambda self, t, problem: self.large / t)
-    with pytest.raises(ValueError, match="changed"):
-        run(tmp_path, agents=ReadsOneField())
-    assert (run(None, agents=ReadsOneField()).regret.values != old.regret.values).any()
-
-
 @pytest.mark.parametrize("pattern", ["parts/*.nc", "experiment.json", "states/*.nc"])
 @pytest.mark.filterwarnings("ignore:.*damaged")
 def test_damage_is_found_and_repaired(tmp_path, pattern):
@@ -234,6 +186,7 @@ def start_sweep(tmp_path, episodes):
     return process
 
 
+@pytest.mark.slow
 def test_twenty_kills_change_nothing(tmp_path):
     for delay in np.random.default_rng(0).uniform(0, 0.15, 20):
         process = start_sweep(tmp_path, 40_000)

@@ -194,8 +194,10 @@ class Engine:
             )
             return _Restart(new, old.restarted, changed.sum((0, 1), dtype=jnp.int32))
 
-        restarts = jax.vmap(lambda agent: agent.restarts(number), axis_size=self._tile.runs)
-        restarted = restarts(self._rules.agent)
+        def restarts(agent: PhasedAgent) -> Array:
+            return agent.restarts(number)
+
+        restarted = jax.vmap(restarts, axis_size=self._tile.runs)(self._rules.agent)
         return xla.when(restarted.any(), forget, unchanged._replace(restarted=restarted))
 
     def _evaluate(self, policies: Policies) -> Array | None:
@@ -219,10 +221,11 @@ class Engine:
     def _phase(self, number: Array) -> Agent:
         if not isinstance(self._rules.agent, PhasedAgent):
             return self._rules.agent
-        problem = self._tile.problem
-        phase = jax.vmap(lambda agent: agent.phase(number, problem), axis_size=self._tile.runs)
-        agents: Agent = phase(self._rules.agent)
-        return self._tile.apart(agents)
+
+        def phase(agent: PhasedAgent) -> Agent:
+            return agent.phase(number, self._tile.problem)
+
+        return self._tile.apart(jax.vmap(phase, axis_size=self._tile.runs)(self._rules.agent))
 
     def _origins(self, number: Array) -> Array:
         return self._tile.apart(sampling.episode_origin(self._streams, number))

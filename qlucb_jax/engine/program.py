@@ -87,14 +87,14 @@ class Program:
         if stored:
             blank = checkpoint.export(state)
             leaves = [stored[name].astype(x.dtype) for name, x in named_leaves(blank).items()]
-            state = checkpoint.restore(jax.tree.structure(blank).unflatten(leaves), state)
+            state = checkpoint.restore(jax.tree.unflatten(jax.tree.structure(blank), leaves), state)
             state = state._replace(faults=jax.tree.map(lambda x: x + NEVER, state.faults))
         buffers = Buffers(jax.tree.leaves(state), np.zeros(self._q_star.shape))  # type: ignore[arg-type]
         return Buffers(*jax.device_put(buffers, self._device, may_alias=False))
 
     def unload(self, buffers: Buffers, runs: NDArray[np.bool_]) -> Arrays:
         """The states of these runs, under their public names."""
-        state = self._structure.unflatten(map(np.asarray, buffers.state))
+        state = jax.tree.unflatten(self._structure, map(np.asarray, buffers.state))
         return {name: x[runs] for name, x in named_leaves(checkpoint.export(state)).items()}
 
     def _call(self, episode: int, stops: NDArray[np.int64], is_first: bool) -> Call:
@@ -109,12 +109,12 @@ class Program:
         leaves, input_structure = jax.tree.flatten(inputs)
 
         def advance(buffers: Buffers, leaves: list[Array], call: Any) -> Result:
-            inputs = input_structure.unflatten(leaves)
+            inputs = jax.tree.unflatten(input_structure, leaves)
             q_star = xla.when(
                 call.is_first, lambda _: planning.optimal_q(inputs.mdps), buffers.q_star
             )
             engine = Engine(tile, inputs, q_star)
-            stored = self._structure.unflatten(buffers.state)
+            stored = jax.tree.unflatten(self._structure, buffers.state)
             state = jax.tree.map(partial(jnp.where, call.episode == 0), engine.begin(), stored)
             state, reports = engine.advance(state, call.episode, call.stops, call.num_stops)
             _, finals, faults = engine.finish(state, call.stops[call.num_stops - 1])
@@ -122,7 +122,7 @@ class Program:
 
         jitted = jax.jit(
             advance,
-            in_shardings=jax.sharding.SingleDeviceSharding(self._device),
+            in_shardings=jax.sharding.make_single_device_sharding(self._device),
             donate_argnums=0,
             compiler_options=options,
         )

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
@@ -98,7 +99,7 @@ class Recorder:
         return [f"{operation}.{i}" for i in range(len(equation.outvars))]
 
     def _parameter(self, value: Any) -> object:
-        if isinstance(value, core.Jaxpr | core.ClosedJaxpr):
+        if hasattr(value, "eqns"):
             count = len(getattr(value, "jaxpr", value).invars)
             return self._outputs(value, [f"argument {i}" for i in range(count)])
         if hasattr(value, "random_bits"):
@@ -115,7 +116,7 @@ class Recorder:
         if isinstance(value, jax.core.Tracer | jax.Ref):
             self._is_known = False
             return ""
-        if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
             value = jax.random.key_data(value)
         return array_digest(np.asarray(value))
 

@@ -41,7 +41,7 @@ def as_measures(measure: MeasureChoice) -> dict[str, Measure]:
             measures[f"{name} #{len(measures)}" if name in measures else name] = each
         else:
             one_of("measure", each, BY_NAME)
-            measures[each] = BY_NAME[each]
+            measures[str(each)] = BY_NAME[str(each)]
     if not measures:
         raise ValueError('measure is empty: ask for at least one, such as "regret"')
     if "proof" in measures:

@@ -100,8 +100,10 @@ def values(agent: CellAgent, problem: Problem, q: Array, entries: Entries) -> Ar
     """V `[H + 1, S]`."""
 
     def layer(h: Array) -> Array:
-        states = q[h].max(-1), read(entries, h)
-        return jnp.asarray(lax.map(lambda state: agent.value(*state, h, problem), states), float)
+        def value(x: Array) -> Array:
+            return agent.value(q[h, x].max(), read(entries, h, x), h, problem)
+
+        return jnp.asarray(lax.map(value, jnp.arange(problem.num_states)), float)
 
     v = lax.map(layer, jnp.arange(problem.horizon, dtype=jnp.int32))
     return jnp.pad(v, ((0, 1), (0, 0)))

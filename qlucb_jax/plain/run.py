@@ -28,7 +28,8 @@ def run(rules: Rules, mdp: MDP, key_words: Array, record: Array, episodes: int) 
     mdp = jax.tree.map(jnp.asarray, mdp)
     plain = _Run(rules, mdp, sampling.run_stream(key_words, mdp.fingerprint))
     numbers = jnp.arange(1, episodes + 1, dtype=jnp.int32)
-    state, (reports, found) = lax.scan(plain.episode, plain.begin(), numbers)
+    state, outputs = lax.scan(plain.episode, plain.begin(), numbers)
+    reports, found = outputs
     variables = {name: values[record - 1] for name, values in reports.items()}
     return Played(
         state=LearnerState(state.agent, numbers[-1], plain.stream),

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from qlucb_jax import engine, sampling
 from qlucb_jax._checks import one_of
@@ -21,6 +21,7 @@ _UNKNOWN_WORKERS = 64
 Progress = Callable[[int], None]  # told of the steps just played
 
 
+@runtime_checkable
 class DaskClient(Protocol):
     def get_executor(self, **options: bool) -> Executor: ...
 
@@ -87,8 +88,8 @@ class RemoteRunner:
         if device is not None:
             one_of("device for an executor", device, ("cpu", "gpu"))
         self._device = device
-        self._client: Any = executor if hasattr(executor, "get_executor") else None
-        self._executor = self._client.get_executor(pure=False) if self._client else executor
+        self._client = executor if isinstance(executor, DaskClient) else None
+        self._executor: Any = self._client.get_executor(pure=False) if self._client else executor
         if not isinstance(self._executor, Executor):
             raise ValueError(f"executor must be a Dask client or an Executor, got {executor!r:.80}")
         context = getattr(executor, "_mp_context", None)

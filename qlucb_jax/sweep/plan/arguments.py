@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,7 +65,7 @@ def as_seeds(seeds: SeedChoice) -> NDArray[np.int64]:
         fits(f"a sweep of {len(seeds):,} seeds", 100 * len(seeds), "split the seeds between calls")
         array = np.arange(seeds.start, seeds.stop, seeds.step)
     else:
-        array = np.asarray(list(seeds))
+        array = np.asarray(list(cast(Iterable[int], seeds)))
     if array.ndim != 1 or not array.size or array.dtype.kind not in "iu":
         raise ValueError(f"seeds must be a count or a sequence of integers, got {seeds!r:.60}")
     for extreme in (array.min(), array.max()):

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import hashlib
+import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,23 +15,23 @@ RESULTS = "results.nc"
 _RECEIPT = ".qlucb-sha256"
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
-Bytes = bytes | memoryview
-
 
 class DamagedError(ValueError):
     """A file does not match its checksum."""
 
 
-def checksum(content: Bytes) -> str:
+def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def to_bytes(dataset: xr.Dataset) -> Bytes:
+def to_bytes(dataset: xr.Dataset) -> bytes:
     """HDF5 is built in memory, since it can crash the process when a disk fills under it."""
-    return dataset.assign_attrs(format_version=FORMAT_VERSION).to_netcdf(engine="h5netcdf")
+    file = io.BytesIO()  # xarray's own memoryview can crash Python 3.12.1 as it is collected
+    dataset.assign_attrs(format_version=FORMAT_VERSION).to_netcdf(file, engine="h5netcdf")
+    return file.getvalue()
 
 
-def write_atomically(path: Path, content: Bytes) -> None:
+def write_atomically(path: Path, content: bytes) -> None:
     """After a crash or a full disk, `path` is either whole or as it was."""
     scratch = path.with_name(f".{path.name}.tmp")
     try:
@@ -57,7 +58,7 @@ def is_ours(path: Path) -> bool:
         return hashlib.file_digest(file, "sha256").hexdigest() in receipts
 
 
-def write_ours(path: Path, content: Bytes) -> Path:
+def write_ours(path: Path, content: bytes) -> Path:
     """Write to `path` or, if somebody else's file is there, to a numbered name beside it."""
     target = path
     number = 1
@@ -69,7 +70,7 @@ def write_ours(path: Path, content: Bytes) -> Path:
     return target
 
 
-def claim(path: Path, content: Bytes) -> None:
+def claim(path: Path, content: bytes) -> None:
     """Note that `content` at `path` is ours. Earlier contents stay so, in case a write fails."""
     receipts = _receipts(path) | {checksum(content)}
     write_atomically(_receipt_file(path), "\n".join(sorted(receipts)).encode())
