@@ -32,10 +32,10 @@ def row_sum(table: Array) -> Array:
     return fold(table.shape[-1], lambda i, total: total + table[..., i], zeros)
 
 
-def weighted_sum(weights: Array, values: Array) -> Array:
-    """Σ_y weights[y] · values[y], for weights `[S, C]` and values `[S]` or `[S, C]`."""
-    zeros = jnp.zeros(weights.shape[-1])
-    return fold(len(values), lambda y, total: total + weights[y].astype(float) * values[y], zeros)
+def weighted_sum(weights: Callable[[Index], Array], values: Array) -> Array:
+    """Σ_y weights(y) · values[y]. Weights are read a row at a time, or XLA would copy them all."""
+    zeros = jnp.zeros(weights(0).shape)
+    return fold(len(values), lambda y, total: total + weights(y).astype(float) * values[y], zeros)
 
 
 def nth_marked(marks: Array, rank: Array | float) -> Array:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from qlucb_jax._loops import row_max, row_sum, weighted_sum
+from qlucb_jax._loops import Index, row_max, row_sum, weighted_sum
 from qlucb_jax.agents.protocol import EpisodeAgent, Greedy, Problem, Trajectory, greedy
 from qlucb_jax.planning import TIE_TOLERANCE
 
@@ -43,7 +43,7 @@ class Model(NamedTuple):
         counts as `ended`, by default its value.
         """
         n = at(self.n, step)
-        total = weighted_sum(at(self.moves, step), values)
+        total = weighted_sum(lambda y: at(self.moves, step, y), values)
         if self.end_values is not None:
             total += at(self.endings(), step) * (self.end_values[step] if ended is None else ended)
         if unseen is None:
@@ -169,6 +169,6 @@ def caps(problem: Problem) -> Array:
     return jnp.asarray(problem.cap(jnp.arange(float(problem.horizon))))[:, None]
 
 
-def at(table: Array, step: Array) -> Array:
-    """The layer of `[T, ...]` that serves `step`."""
-    return table[step if len(table) > 1 else 0]
+def at(table: Array, step: Array, *index: Index) -> Array:
+    """The layer of `[T, ...]` that serves `step`, or its part at `index`."""
+    return table[step if len(table) > 1 else 0, *index]

@@ -62,6 +62,7 @@ class PSRL(ModelAgent):
             layer = 0 if self.pooled else step
             if model.end_values is not None:
                 values = jnp.append(values, model.end_values[step])
-            return rewards[layer] + weighted_sum(weights[:, layer], values) / total[layer]
+            drawn = weights[:, layer]
+            return rewards[layer] + weighted_sum(lambda y: drawn[y], values) / total[layer]
 
         return backward_induction(q_at, problem)
