@@ -20,6 +20,10 @@ def memory() -> float:
     if not hasattr(os, "sysconf"):
         return math.inf
     limits: list[float] = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    import resource  # like `sysconf`, it is missing on Windows
+
+    caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    limits += [cap for cap in caps if cap != resource.RLIM_INFINITY]
     for group in _groups("memory"):
         limits += _numbers(group / "memory.max") + _numbers(group / "memory.limit_in_bytes")
     return min(limits)

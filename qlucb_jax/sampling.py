@@ -18,6 +18,7 @@ STREAM_VERSION = 1  # raise it with any change to which number a draw takes
 
 # Positions among an episode's draws, far past those of its steps.
 _UPDATE, _START, _INIT = range(2**40, 2**40 + 3)
+_NOISE = 2**41
 _KNOWN_ANSWER = [14334672343200274269, 3967187064058872, 1587251926]  # of `_sample`
 
 
@@ -51,6 +52,12 @@ def episode_origin(stream: Array, episode: ArrayLike) -> Array:
 def step_draws(origin: Array, step: ArrayLike) -> tuple[Array, Array]:
     """The draws for a step's outcome and for its action. That of step H picks the first state."""
     return _halves(draws(origin, step))
+
+
+def reward_noise(origin: Array, step: Array) -> Array:
+    """A standard normal draw for a step's reward, by inverting its distribution at 52 bits."""
+    bits = draws(origin, step.astype(jnp.uint64) + _NOISE) >> 12
+    return math.sqrt(2) * lax.erf_inv((bits.astype(float) + 0.5) * 2.0**-51 - 1)
 
 
 def init_key(origin: Array) -> Array:

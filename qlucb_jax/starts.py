@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 
 from qlucb_jax._checks import one_of
 from qlucb_jax._settings import Settings
-from qlucb_jax.planning import TIE_TOLERANCE
+from qlucb_jax.planning import tie_tolerance
 
 
 class StartView(NamedTuple):
@@ -39,7 +39,8 @@ class Adversarial(Start):
     """The first state in which the current policy is worst."""
 
     def choose(self, view: StartView) -> Array:
-        return jnp.argmax(view.losses >= view.losses.max() - TIE_TOLERANCE * view.reward_scale)
+        worst = view.losses.max()
+        return jnp.argmax(view.losses >= worst - tie_tolerance(worst))
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@ import pytest
 
 import qlucb_jax as ql
 
+pytestmark = pytest.mark.lowest
+
 P = np.array([[[1, 0], [0.25, 0.75]], [[0.5, 0.5], [0, 1]]])
 R = np.array([[0.5, -2], [0, 3]])
 CLEAN = """state,action,next_state,probability,reward
@@ -30,7 +32,7 @@ def relabelled(states, actions):
 
 
 def assert_expected(mdp, **options):
-    expected = ql.mdps.from_arrays(P, R, **{"horizon": 3} | options)
+    expected = ql.mdps.from_arrays(P, R, action_axis=1, **{"horizon": 3} | options)
     np.testing.assert_array_equal(mdp.fingerprint, expected.fingerprint)
 
 
@@ -68,7 +70,9 @@ def test_labels_are_kept_and_name_the_start(tmp_path):
     ("text", "message"),
     [
         (CLEAN.replace("probability", "p"), "no column for probability"),
-        (CLEAN.replace("1,1,1,1,3\n", ""), "state 1, action 1, there is no transition"),
+        (CLEAN.replace("1,1,1,1,3", "1,1,1,1,3" + "," * 20 + "x"), "line 7 has more cells"),
+        (CLEAN.replace("1,1,1,1,3", '1,1,"1,1,3'), "quote is never closed"),
+        (CLEAN.replace("1,1,1,1,3", ",1,1,1,3"), "line 7 has no state"),
         (CLEAN.replace("0.75", "0.65"), "state 0, action 1, the probabilities sum to 0.9"),
         (CLEAN.replace("0.75", ""), "line 4 has no probability"),
         (CLEAN.replace("0.75", "0,75"), "line 4 has more cells"),
@@ -89,10 +93,12 @@ def test_an_unclear_file_is_refused(tmp_path, text, message):
 
 def test_npz(tmp_path):
     np.savez(tmp_path / "short.npz", P=P, R=R, horizon=3, start=1)
-    assert_expected(ql.mdps.from_file(tmp_path / "short.npz"), start=1)
-    assert_expected(ql.mdps.from_file(tmp_path / "short.npz", horizon=5, start=0), horizon=5)
+    assert_expected(ql.mdps.from_file(tmp_path / "short.npz", action_axis=1), start=1)
+    assert_expected(
+        ql.mdps.from_file(tmp_path / "short.npz", horizon=5, start=0, action_axis=1), horizon=5
+    )
     np.savez(tmp_path / "steps.npz", transitions=P, rewards=[R] * 3)
-    assert_expected(ql.mdps.from_file(tmp_path / "steps.npz"))
+    assert_expected(ql.mdps.from_file(tmp_path / "steps.npz", action_axis=1))
 
 
 def test_an_npz_is_never_unpickled(tmp_path):

@@ -126,7 +126,6 @@ def test_a_large_sparse_input_stays_sparse():
         ([0.9, 0], "sum to 0.9"),
         ([1.5, -0.5], "negative"),
         ([np.nan, 1], "NaN"),
-        ([0, 0], "no transition"),
     ],
 )
 def test_a_bad_row_is_named(row, cause):
@@ -139,8 +138,8 @@ def test_a_bad_row_is_named(row, cause):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: mdps.from_arrays(P.swapaxes(0, 1), R, horizon=3), "transpose it with np.swapaxes"),
-        (lambda: mdps.from_arrays(P, P, horizon=3), "transition_rewards="),
+        (lambda: mdps.from_arrays(P[:5], R, horizon=3), "transitions must be"),
+        (lambda: mdps.from_arrays(P, R.T, horizon=3), r"rewards must be \[S, A\]"),
         (lambda: mdps.from_arrays(P, R + np.inf, horizon=3), "reward is NaN or infinite"),
         (lambda: mdps.from_arrays(P, R, horizon=0), "horizon"),
         (lambda: mdps.from_arrays(P, R, horizon=3, start=6), "start"),

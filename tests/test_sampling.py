@@ -9,7 +9,7 @@ import scipy.stats
 
 import qlucb_jax as ql
 from qlucb_jax import agents, sampling, variates
-from qlucb_jax.engine.world import _Sampler
+from qlucb_jax.engine.outcomes import Sampler
 
 pytestmark = pytest.mark.usefixtures("x64")
 LEVEL = 1e-4
@@ -56,10 +56,10 @@ def test_transitions_and_starts():
 def test_the_extreme_draws_pick_possible_outcomes_and_resolve_32_bits():
     p = np.array([[0, 2.0**-32, 0.5, 0.5 - 2.0**-32, 0], [0, 0, 1, 0, 0], *np.eye(5)[:3]])
     mdp = ql.mdps.from_arrays(p[:, None], np.zeros((5, 1)), horizon=1)
-    sampler = _Sampler(jnp.asarray(mdp.thresholds), jnp.asarray(mdp.next_states))
+    sampler = Sampler(jnp.asarray(mdp.thresholds))
     rows, draws = np.uint32([0, 0, 0, 1, 1]), np.uint32([0, 1, 2**32 - 1, 0, 2**32 - 1])
     np.testing.assert_array_equal(
-        sampler.states[sampler.pick(jnp.asarray(rows), draws)], [1, 2, 3, 2, 2]
+        sampler.flatten(mdp.next_states)[sampler.pick(jnp.asarray(rows), draws)], [1, 2, 3, 2, 2]
     )
 
 

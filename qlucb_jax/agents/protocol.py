@@ -25,6 +25,7 @@ class Problem:
     num_states: int
     num_actions: int
     stationary: bool
+    noisy_rewards: bool = False  # if so, they may lie outside [0, 1]
     zero_reward: float | None = None  # if episodes may end early, 0 on the agent's scale
 
     def cap(self, step: Any) -> Any:

@@ -32,6 +32,14 @@ class PSRL(ModelAgent):
         if self.prior_count is not None:
             within("prior_count", self.prior_count, closed=False)
 
+    def check(self, problem: Problem, episodes: int) -> None:
+        super().check(problem, episodes)
+        if problem.noisy_rewards:
+            raise ValueError(
+                "PSRL's Beta prior needs rewards in [0, 1], and Gaussian ones are unbounded: "
+                "use another agent"
+            )
+
     def update(
         self, state: ModelState, trajectory: Trajectory, problem: Problem, key: Array
     ) -> ModelState:

@@ -18,7 +18,7 @@ AGENTS: dict[str, Callable[..., Any]] = {
 FAMILIES: dict[str, Callable[..., Any]] = {
     name: getattr(mdps, name)
     for name in mdps.__all__
-    if not name.startswith(("MDP", "from_", "stack", "with_"))
+    if not name.startswith(("MDP", "from_", "stack", "with_", "discounted"))
 }
 
 
@@ -73,4 +73,6 @@ def listing() -> str:
                 "      In a file, set doubling = true on any agent.",
                 "",
             ]
-    return "\n".join([*lines, "", "An MDP may also be a .csv or .npz file, or gymnasium:ID."])
+    return "\n".join(
+        [*lines, "", "An MDP may also be a file (.csv, .xlsx, .npz, .mat), or gymnasium:ID."]
+    )

@@ -2,9 +2,8 @@
 
 import contextlib
 import os
-import re
 import sys
-import tomllib
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,7 +13,7 @@ import typer
 from typer import Argument, Option
 
 import qlucb_jax as ql
-from qlucb_jax.cli import catalogue, experiment_file, output
+from qlucb_jax.cli import catalogue, experiment_file, output, values
 
 app = typer.Typer(
     help="Exact regret of Q-learning with UCB and its rivals.",
@@ -40,7 +39,7 @@ def demo(out: Annotated[Path, Option(help="The folder for results.")] = Path("ql
 def run(
     experiment: Annotated[Path | None, Argument(help="A TOML file. Options override it.")] = None,
     mdp: Annotated[
-        str | None, Option(help="A family, a .csv or .npz file, or gymnasium:ID.")
+        str | None, Option(help="A family, a file of arrays or a table, or gymnasium:ID.")
     ] = None,
     horizon: Annotated[int | None, Option(help="The steps in an episode of --mdp.")] = None,
     mdp_set: Annotated[list[str] | None, Option(help="NAME=VALUES for --mdp.")] = None,
@@ -52,7 +51,9 @@ def run(
     seeds: Annotated[str | None, Option(help="A count, or a list such as 3,5,8.")] = None,
     measure: Annotated[list[str] | None, Option(help="What to keep, as regret,tables.")] = None,
     record: Annotated[str | None, Option(help="A count, a list of episodes, or all.")] = None,
-    start: Annotated[str | None, Option(help="States to start from, or adversarial.")] = None,
+    start: Annotated[
+        str | None, Option(help="States to start from, by name, or adversarial.")
+    ] = None,
     device: Annotated[str | None, Option(help="cpu or gpu.")] = None,
     out: Annotated[Path | None, Option(help="The folder to write to, or to resume from.")] = None,
     scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler.")] = None,
@@ -66,26 +67,26 @@ def run(
             "episodes": episodes,
             "seeds": seeds,
             "record": record,
-            "start": start,
             "device": device,
+            "measure": ",".join(measure) if measure else None,
         }
-        options["measure"] = ",".join(measure) if measure else None
-        settings |= {name: _values(text) for name, text in options.items() if text is not None}
+        settings |= {k: values.parse(k, text) for k, text in options.items() if text is not None}
+        if start is not None:
+            settings["start"] = values.words(start) if "," in start else start
         if mdp:
             path = str(Path(mdp).absolute()) if Path(mdp).is_file() else mdp
-            settings["mdps"] = [{"name": path} | _assignments(mdp_set, horizon=horizon)]
+            settings["mdps"] = [{"name": path} | values.assignments(mdp_set, horizon=horizon)]
         elif experiment and (horizon is not None or mdp_set):
             raise ValueError("the file sets its MDPs: edit it, or replace them with --mdp")
         elif not experiment:
             raise ValueError("give --mdp NAME_OR_FILE, or set the MDPs in an experiment file")
-        if (
-            changes := _assignments(agent_set, c1=c1 and _values(",".join(c1)), delta=delta)
-        ) or agent:
+        constants = c1 and values.parse_each("c1", c1)
+        if (changes := values.assignments(agent_set, c1=constants, delta=delta)) or agent:
             if "agents" in settings and not agent:
                 raise ValueError("the file sets its agents: edit it, or replace them with --agent")
             settings["agents"] = [{"name": agent or "UCBHoeffding"} | changes]
         arguments = experiment_file.arguments(settings, experiment.parent if experiment else Path())
-        arguments["shard"] = shard and _shard(shard)
+        arguments["shard"] = shard and values.shard(shard)
         if dry_run:
             output.show_sizes(arguments)
             return
@@ -119,9 +120,16 @@ def main() -> None:
 @contextlib.contextmanager
 def _one_line_errors() -> Iterator[None]:
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: typer.echo(
+                f"warning: {message}", err=True
+            )
+            yield
     except (ValueError, OSError, ImportError) as error:
         typer.echo(f"error: {' '.join(str(error).split())}", err=True)
+        raise typer.Exit(1) from None
+    except MemoryError:
+        typer.echo("error: out of memory: use fewer seeds, or a smaller record or MDP", err=True)
         raise typer.Exit(1) from None
     except KeyboardInterrupt:
         typer.echo("stopped: with --out, the same command resumes", err=True)
@@ -146,35 +154,3 @@ def _client(address: str | None) -> Any:
     except ImportError:
         raise ImportError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
     return Client(address)
-
-
-def _values(text: str) -> Any:
-    """One value, or a list if there are commas. Each is read as in TOML, or else as a word."""
-
-    def one(word: str) -> Any:
-        for read in (int, float, lambda word: tomllib.loads(f"x = {word.lower()}")["x"]):
-            with contextlib.suppress(ValueError):
-                return read(word)
-        return word
-
-    return (
-        [one(word.strip()) for word in text.split(",") if word.strip()]
-        if "," in text
-        else one(text)
-    )
-
-
-def _assignments(texts: list[str] | None, **more: Any) -> dict[str, Any]:
-    found = {name: value for name, value in more.items() if value is not None}
-    for text in texts or []:
-        name, equals, values = text.partition("=")
-        if not equals:
-            raise ValueError(f"write {text!r} as NAME=VALUES, such as num_states=4,8")
-        found[name.strip()] = _values(values)
-    return found
-
-
-def _shard(text: str) -> tuple[int, int]:
-    if not (match := re.fullmatch(r"(\d+)/(\d+)", text)):
-        raise ValueError(f"--shard must be I/N, such as 0/4; got {text!r}")
-    return int(match[1]), int(match[2])

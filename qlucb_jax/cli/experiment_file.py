@@ -33,6 +33,15 @@ class _AgentEntry(_Entry):
 
 class _MDPEntry(_Entry):
     bernoulli: bool = False
+    gamma: float | None = None
+    reward_sd: float | None = None
+
+    def varied(self, mdp: mdps.MDP) -> mdps.MDP:
+        if self.bernoulli:
+            mdp = mdps.with_bernoulli_rewards(mdp)
+        if self.gamma is not None:
+            mdp = mdps.discounted(mdp, self.gamma)
+        return mdp if self.reward_sd is None else mdps.with_gaussian_rewards(mdp, self.reward_sd)
 
 
 class _Experiment(pydantic.BaseModel, strict=True):
@@ -80,7 +89,7 @@ def arguments(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
         ),
         "mdps": _labelled(made_mdps),
         "measure": [_own_code("measure", name) for name in measures],
-        "start": _own_code("start", experiment.start),
+        "start": _start(experiment.start, [mdp for _, mdp, _ in made_mdps]),
     }
 
 
@@ -143,27 +152,58 @@ def _mdps(entry: _MDPEntry, folder: Path, episodes: Any) -> list[tuple[mdps.MDP,
     made = []
     for values in itertools.product(*axes.values()):
         chosen = dict(zip(axes, values, strict=True))
-        found, suffix = make(**parameters | chosen), "".join(f" {k}={v}" for k, v in chosen.items())
+        found = make(**parameters | chosen)
+        suffix = "".join(f" {k}={v}" for k, v in chosen.items() if k != "model")
         for mdp in found if isinstance(found, list) else [found]:
-            made.append(
-                (mdps.with_bernoulli_rewards(mdp) if entry.bernoulli else mdp, mdp.name + suffix)
-            )
+            made.append((entry.varied(mdp), mdp.name + suffix))
     if not made:
         raise ValueError(f"a list of values for {entry.name} is empty: give it at least one")
     return made
 
 
 def _maker(name: str, folder: Path) -> Any:
-    def file(horizon: int | None = None, start: Any = None) -> mdps.MDP:
-        return mdps.from_file(folder / Path(name).expanduser(), horizon=horizon, start=start)
+    def file(
+        horizon: int | None = None,
+        start: Any = None,
+        action_axis: int | None = None,
+        model: int | str | None = None,
+    ) -> mdps.MDP | list[mdps.MDP]:
+        path = folder / Path(name).expanduser()
+        return mdps.from_file(
+            path, horizon=horizon, start=start, action_axis=action_axis, model=model
+        )
 
-    def gymnasium(horizon: int) -> mdps.MDP:
-        return mdps.from_gymnasium(name.removeprefix("gymnasium:"), horizon=horizon)
+    def gymnasium(horizon: int, start: Any = None) -> mdps.MDP:
+        return mdps.from_gymnasium(name.removeprefix("gymnasium:"), horizon=horizon, start=start)
 
     if name.startswith("gymnasium:"):
         return gymnasium
     is_file = Path(name).suffix and ":" not in Path(name).name
     return file if is_file else catalogue.find("MDP", name, catalogue.FAMILIES)
+
+
+def _start(start: Any, made: list[mdps.MDP]) -> Any:
+    """The argument `start` of `run`. A state goes by its name, in an MDP that has names."""
+    known = {str(label) for mdp in made for label in mdp.labels.states or ()}
+    is_code = isinstance(start, str) and ":" in start and start not in known
+    if start in (None, "adversarial") or is_code:
+        return _own_code("start", start)
+    states = start if isinstance(start, list) else [start]
+    indices = {tuple(_index(state, mdp) for state in states) for mdp in made}
+    if len(indices) > 1:
+        raise ValueError(
+            f"start {start} is at different positions in the MDPs: set start in each [[mdps]] table"
+        )
+    return list(indices.pop())
+
+
+def _index(state: Any, mdp: mdps.MDP) -> Any:
+    """A number that is no state's name counts from 0, unless the states have their own numbers."""
+    labels = mdp.labels.states or ()
+    is_renumbered = any(isinstance(label, int) and label != i for i, label in enumerate(labels))
+    if str(state).isdecimal() and str(state) not in labels and not is_renumbered:
+        return int(state)
+    return mdp.labels.index_of(state) if labels else state
 
 
 def _labelled(made: list[tuple[Any, Any, str]]) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from qlucb_jax._loops import Index, fold
 from qlucb_jax.engine import xla
 from qlucb_jax.engine.policies import Policies
 from qlucb_jax.engine.world import World
+from qlucb_jax.mdps import MDP
 
 _FUSED_TERMS = 32  # the most actions x outcomes that one fused loop holds in registers
 _UNROLLED_STATES = 48  # above this, a dense backup is left to the matrix product
@@ -33,6 +34,16 @@ class _Layer(NamedTuple):
     probabilities: Array  # [G, A, W], or [G, A, S] if rows are dense
 
 
+class _Tail(NamedTuple):
+    """The tails of the merged MDP. Every field is `[M · E]`."""
+
+    layers: Array
+    states: Array
+    actions: Array
+    successors: Array
+    probabilities: Array
+
+
 class Evaluator:
     """Policies here have the axes `[G, P]` in place of `[S, N]`."""
 
@@ -41,7 +52,9 @@ class Evaluator:
         self._tile = world.tile
         self._dtype = dtype
         self._is_dense = planning.has_wide_rows(mdps)
-        self._is_fused = not self._is_dense and mdps.num_actions * mdps.num_outcomes <= _FUSED_TERMS
+        self._tail = None if mdps.tail is None else _merged_tail(mdps, dtype)
+        is_small = mdps.num_actions * mdps.num_outcomes <= _FUSED_TERMS
+        self._is_fused = is_small and not self._is_dense and self._tail is None
         successors = merge(mdps.next_states).astype(jnp.uint32)
         own_mdp = jnp.arange(successors.shape[1], dtype=jnp.uint32) % self._tile.mdps
         rows = planning.transition_matrix(mdps, jnp) if self._is_dense else mdps.probabilities
@@ -55,7 +68,7 @@ class Evaluator:
         """W `[H, G, P]`."""
 
         def back(following: Array, step: Array) -> tuple[Array, Array]:
-            losses = self._backup(following, *self._layer(policies, step))
+            losses = self._backup(following, step, *self._layer(policies, step))
             return losses, losses
 
         end = jnp.zeros(policies.table.shape[-2:], self._dtype)
@@ -75,7 +88,7 @@ class Evaluator:
             return losses if rows is None else losses[rows]
 
         def back(i: Array, following: Array) -> Array:
-            return self._backup(following, *self._layer(policies, last - i))
+            return self._backup(following, last - i, *self._layer(policies, last - i))
 
         end = last + (rows is None)
         if end > 1:
@@ -84,7 +97,7 @@ class Evaluator:
             return losses
         policy, layer = self._layer(policies, 0)
         policy = policy.map(lambda table: table[..., rows, :])
-        return self._backup(losses, policy, _Layer(*(table[rows] for table in layer)))
+        return self._backup(losses, 0, policy, _Layer(*(table[rows] for table in layer)))
 
     def _layer(self, policies: Policies, step: Index) -> tuple[Policies, _Layer]:
         found: tuple[Policies, _Layer] = jax.tree.map(
@@ -95,7 +108,7 @@ class Evaluator:
     def _loop(self, loop: Callable[[], Array]) -> Array:
         return self._tile.kernel(loop) if self._is_fused else loop()
 
-    def _backup(self, following: Array, policy: Policies, layer: _Layer) -> Array:
+    def _backup(self, following: Array, step: Index, policy: Policies, layer: _Layer) -> Array:
         actions = self._tile.problem.num_actions
         if self._is_fused:
             by_action = [
@@ -107,6 +120,10 @@ class Evaluator:
             table = self._dense(layer.gaps, layer.probabilities, following)
         else:
             table = _sparse(layer, following)
+        if (tail := self._tail) is not None:
+            is_here = tail.layers == (0 if self._tile.problem.stationary else step)
+            terms = (is_here * tail.probabilities)[:, None] * xla.take(following, tail.successors)
+            table = table.at[tail.states, tail.actions].add(terms)
         table = self._tile.apart(table)
         return policy.average(lambda action: table[:, action], actions)
 
@@ -132,6 +149,21 @@ def _sparse(layer: _Layer, following: Array) -> Array:
 
     start = jnp.broadcast_to(layer.gaps[..., None], (*layer.gaps.shape, following.shape[-1]))
     return fold(layer.successors.shape[-1], add, start)
+
+
+def _merged_tail(mdps: MDP, dtype: DTypeLike) -> _Tail:
+    assert mdps.tail is not None
+    layers, states, actions = jnp.unravel_index(mdps.tail.cells, mdps.rewards.shape[1:4])
+    count = len(layers)
+    mdp = jnp.arange(count)[:, None]
+    tail = _Tail(
+        layers=layers,
+        states=states * count + mdp,
+        actions=actions,
+        successors=mdps.tail.next_states * count + mdp,
+        probabilities=mdps.tail.probabilities.astype(dtype),
+    )
+    return _Tail(*map(jnp.ravel, tail))
 
 
 def merge(table: Array) -> Array:

@@ -36,7 +36,7 @@ class ForwardEvaluator:
         """Compare the nanoseconds that each way was measured to take for one state of a policy."""
         states = mdps.num_states
         backward = mdps.num_actions * min(0.022 * mdps.num_outcomes, 0.03 + 0.008 * states)
-        return 0.2 + 0.35 * (states // VECTOR + 1) < backward
+        return mdps.tail is None and 0.2 + 0.35 * (states // VECTOR + 1) < backward
 
     def at_first_step(self, policies: Array, starts: Array) -> Array:
         """W_0 `[M, P]` of actions `[H, G, P]`, in each MDP's one of `starts`."""

@@ -31,7 +31,8 @@ class BlockRegret:
         self._forward: ForwardEvaluator | None = None
         self._rows: Array | None = None
         starts = world.mdps.start_states
-        if uses_own_start and starts.shape[1] == 1:  # then the first step needs one state
+        # With one start, the first step needs only that state's row.
+        if uses_own_start and starts.shape[1] == 1 and world.mdps.tail is None:
             self._rows = starts[:, 0] * len(starts) + jnp.arange(len(starts))
             if ForwardEvaluator.is_faster(world.mdps):
                 self._forward = ForwardEvaluator(world)

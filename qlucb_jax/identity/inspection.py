@@ -197,6 +197,7 @@ def _context(agent: Agent, agent_state: AgentState, problem: Problem) -> Context
         reward_scale=number,
         fingerprint=shaped((2,), jnp.uint32),
         horizon=problem.horizon,
+        reward_noise=number if problem.noisy_rewards else None,
     )
     return Context(
         problem=problem,

@@ -19,7 +19,8 @@ def array_digest(array: np.ndarray) -> str:
 
 
 def mdp_id(mdp: MDP) -> str:
-    exact = (mdp.fingerprint, mdp.probabilities, mdp.start_probabilities)
+    exact = [mdp.fingerprint, mdp.probabilities, mdp.start_probabilities]
+    exact += jax.tree.leaves((mdp.tail, mdp.reward_noise))
     return hashlib.sha256(b"".join(np.asarray(part).tobytes() for part in exact)).hexdigest()[:24]
 
 

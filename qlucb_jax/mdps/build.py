@@ -1,157 +1,154 @@
-"""Validate outcomes and put them in canonical form. Every MDP is made here."""
+"""Make MDPs from tables of outcomes. Every MDP is finished here."""
 
 import hashlib
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections.abc import Iterator, Sequence
 
+import jax
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from qlucb_jax._checks import fits, whole
-from qlucb_jax.mdps.mdp import LAST_DRAW, MDP, Labels, agents_range
+from qlucb_jax.mdps import outcomes
+from qlucb_jax.mdps.mdp import MDP, Labels, Table, Tail, agents_range
+from qlucb_jax.mdps.outcomes import PADDING, Outcomes, RowError
+from qlucb_jax.mdps.rounding import adds_up
 
-TOLERANCE = 0.005  # of a row's sum: enough for probabilities typed with three decimals
-_BYTES_PER_OUTCOME = 120  # at the peak of `from_outcomes`
-
-Table = NDArray[Any]
+BLOCK = 2**19  # outcomes that are worked on at once
+_BYTES_PER_OUTCOME = 120  # at the peak of building
+_LARGEST_PADDED_HASH = 2**31  # outcomes
+_COARSEST_RESOLUTION = 0.01  # of the ordinary rewards, in an agent's values
 
 
 def require_room(*shape: int) -> None:
     """Refuse outcome tables of this shape if they cannot be built."""
-    size = float(np.prod(shape, dtype=float)) * _BYTES_PER_OUTCOME
-    what = f"a table of {' x '.join(map(str, shape))} outcomes (rows are padded to the longest)"
-    fits(what, size, "use fewer MDPs, steps, states or successors")
-
-
-def from_rows(
-    cells: tuple[ArrayLike, ArrayLike, ArrayLike],
-    outcomes: tuple[ArrayLike, ArrayLike, ArrayLike],
-    shape: tuple[int, int, int],
-    *,
-    horizon: int,
-    start: Any = 0,
-    labels: Labels,
-) -> MDP:
-    """Make an MDP from columns (step, state, action) and (next state, probability, reward)."""
-    require_room(*shape, 1)
-    cell = np.ravel_multi_index([np.asarray(column, np.intp) for column in cells], shape)
-    order = np.argsort(cell, kind="stable")
-    counts = np.bincount(cell, minlength=np.prod(shape))
-    width = max(int(counts.max()), 1)
-    require_room(*shape, width)
-    slot = np.arange(len(cell)) - np.repeat(np.cumsum(counts) - counts, counts)
-    tables = np.zeros((3, len(counts), width))
-    for table, column in zip(tables, outcomes, strict=True):
-        table[cell[order], slot] = np.asarray(column)[order]
-    successors, probabilities, rewards = tables.reshape(3, 1, *shape, width)
-    return from_outcomes(successors, probabilities, rewards, horizon, start, [labels])[0]
+    what = f"a table of {' x '.join(f'{size:,}' for size in shape)} outcomes"
+    fix = "use fewer MDPs, steps, states or successors"
+    fits(what, math.prod(map(float, shape)) * _BYTES_PER_OUTCOME, fix)
 
 
 def from_outcomes(
-    successors: Table,  # this and the next two broadcast to [MDP, 1 or H, S, A, W]
+    next_states: Table,  # this and the next two broadcast to [MDP, 1 or H, S, A, W]
     probabilities: Table,
     rewards: Table,
     horizon: int,
-    start: Any,
+    start: ArrayLike,
     labels: Sequence[Labels],
 ) -> list[MDP]:
     """Make many MDPs at once."""
     horizon = whole("horizon", horizon)
-    successors, probabilities, rewards = np.broadcast_arrays(successors, probabilities, rewards)
-    if successors.shape[1] not in (1, horizon):
-        raise ValueError(
-            f"horizon is {horizon} but the MDP has {successors.shape[1]} steps: make them equal"
-        )
-    require_room(*successors.shape)
-    _validate(probabilities, rewards, labels[0])
-    successors, probabilities, rewards = _canonical(successors, probabilities, rewards)
-    tables = successors, probabilities, rewards, _thresholds(probabilities)
-    starts = _start(start, successors.shape[2])
-    return [_one([t[i] for t in tables], starts, horizon, each) for i, each in enumerate(labels)]
-
-
-def _validate(probabilities: Table, rewards: Table, labels: Labels) -> None:
-    totals = probabilities.sum(-1)
-    faults = {
-        "a probability is NaN or infinite": ~np.isfinite(probabilities).all(-1),
-        "a probability is negative": (probabilities < 0).any(-1),
-        "a reward is NaN or infinite": ~np.isfinite(rewards).all(-1),
-        "there is no transition: give every state and action one (a state may lead to itself)": (
-            totals == 0
-        ),
-        "the probabilities sum to {:.6g}: make them sum to 1": abs(totals - 1) > TOLERANCE,
-    }
-    for fault, cells in faults.items():
-        if cells.any():
-            _, step, state, action = cell = tuple(map(int, np.argwhere(cells)[0]))
-            raise ValueError(
-                f"at step {step}{' (and every other)' if totals.shape[1] == 1 else ''}, "
-                f"state {labels.states[state] if labels.states else state!r}, "
-                f"action {labels.actions[action] if labels.actions else action!r}, "
-                + fault.format(totals[cell])
-            )
-
-
-def _canonical(successors: Table, probabilities: Table, rewards: Table) -> tuple[Table, ...]:
-    """Sort outcomes, add up repeats, move impossible ones to the end, and normalise."""
-    shape = probabilities.shape
-    order = np.lexsort((probabilities, rewards, successors, probabilities == 0))
-    y, p, r = (
-        np.take_along_axis(table, order, -1).reshape(-1, shape[-1])
-        for table in (successors, probabilities, rewards)
+    next_states, probabilities, rewards = np.broadcast_arrays(next_states, probabilities, rewards)
+    _, layers, states, _, _ = probabilities.shape
+    require_room(*probabilities.shape)
+    outcomes.check(
+        probabilities, rewards, lambda index, fault: row_error(index[1:], layers, labels[0], fault)
     )
-    is_new = p > 0
-    is_new[:, 1:] &= (y[:, 1:] != y[:, :-1]) | (r[:, 1:] != r[:, :-1])
-    slot = np.cumsum(is_new, -1) - 1 + np.arange(len(p))[:, None] * shape[-1]
-    merged = np.bincount(slot.ravel(), p.ravel(), p.size).reshape(shape)
-    kept_y, kept_r = np.zeros(p.size, np.int32), np.zeros(p.size)
-    kept_y[slot[is_new]] = y[is_new]
-    kept_r[slot[is_new]] = r[is_new] + 0.0  # -0.0 would hash differently
-    # A running sum, unlike `sum`, rounds in the same way however the row is padded.
-    return kept_y.reshape(shape), merged / merged.cumsum(-1)[..., -1:], kept_r.reshape(shape)
+    tables = outcomes.canonical(next_states, probabilities, rewards)
+    starts = start_outcomes(start, states)
+    return [
+        finish(_trimmed(Outcomes(*(table[i] for table in tables))), None, starts, horizon, each)
+        for i, each in enumerate(labels)
+    ]
 
 
-def _thresholds(probabilities: Table) -> Table:
-    cumulative = probabilities.cumsum(-1)
-    scaled = np.rint(cumulative / cumulative[..., -1:] * 2.0**32)
-    return np.asarray(np.clip(scaled - 1, 0, LAST_DRAW), np.uint32)
+def row_error(cell: Sequence[int], layers: int, labels: Labels, fault: str) -> RowError:
+    step, state, action = cell
+    where = f"state {labels.state(state)!r}, action {labels.action(action)!r}"
+    error = RowError(f"at {f'step {step}, ' if layers > 1 else ''}{where}, {fault}")
+    error.cell = tuple(map(int, cell))
+    return error
 
 
-def _start(start: Any, num_states: int) -> list[Table]:
-    """The start's states, probabilities and thresholds."""
+def start_outcomes(start: ArrayLike, num_states: int) -> Outcomes:
+    """A state, or a distribution over them, as one row of outcomes."""
     if np.ndim(start) == 0:
-        states, weights = (
-            np.array([whole("start", np.asarray(start), 0, num_states - 1)]),
-            np.ones(1),
-        )
+        states = np.array([whole("start", np.asarray(start), 0, num_states - 1)])
+        weights = np.ones(1)
     else:
         weights = np.asarray(start, float)
-        is_distribution = (weights >= 0).all() and abs(weights.sum() - 1) <= TOLERANCE
-        if weights.shape != (num_states,) or not is_distribution:
+        if weights.shape != (num_states,) or not ((weights >= 0).all() and adds_up(weights[None])):
             raise ValueError(
                 f"start must be a state, or {num_states} probabilities that sum to 1; "
-                f"got shape {weights.shape} with sum {weights.sum():.6g}"
+                f"got shape {weights.shape} with sum {weights.sum():.7g}"
             )
         states = np.flatnonzero(weights)
         weights = weights[states] / weights.sum()
-    return [states.astype(np.int32), weights, _thresholds(weights)]
+    return Outcomes(states.astype(np.int32), weights, None, outcomes.thresholds_of(weights))
 
 
-def _one(tables: list[Table], starts: list[Table], horizon: int, labels: Labels) -> MDP:
-    width = int((tables[1] > 0).sum(-1).max())
-    layers = 1 if all((table == table[0]).all() for table in tables) else horizon
-    tables = [np.array(table[:layers, ..., :width], order="C") for table in tables]
-    successors, _, rewards, thresholds = tables
+def finish(
+    tables: Outcomes, tail: Tail | None, starts: Outcomes, horizon: int, labels: Labels
+) -> MDP:
+    """The MDP of canonical outcomes `[T, S, A, W]`."""
+    rewards = tables.rewards if tail is None else np.append(tables.rewards, tail.rewards)
     offset, scale = agents_range(float(rewards.min()), float(rewards.max()))
+    _require_resolvable(rewards, scale, horizon)
+    mdp = MDP(
+        **tables._asdict(),
+        start_states=starts.next_states,
+        start_probabilities=starts.probabilities,
+        start_thresholds=starts.thresholds,
+        reward_offset=np.array(offset),
+        reward_scale=np.array(scale),
+        fingerprint=_fingerprint(tables, tail, starts, horizon),
+        horizon=horizon,
+        labels=labels,
+        tail=tail,
+    )
+    for leaf in jax.tree.leaves(mdp):
+        leaf.flags.writeable = False
+    return mdp
+
+
+def _trimmed(tables: Outcomes) -> Outcomes:
+    """Without needless padding, and with one layer if all are equal."""
+    width = int((tables.probabilities > 0).sum(-1).max())
+    layers = 1 if all((table == table[0]).all() for table in tables) else None
+    return Outcomes(*(np.array(table[:layers, ..., :width], order="C") for table in tables))
+
+
+def _require_resolvable(rewards: Table, scale: float, horizon: int) -> None:
     if not np.isfinite(scale * horizon):
         raise ValueError("rewards are too large to add up in float64: rescale them")
-    # Thresholds stand in for probabilities, so that rounding in the input keeps the stream.
-    content = hashlib.sha256(repr((horizon, successors.shape)).encode())
-    for table in (successors, rewards, thresholds, starts[0], starts[2]):
-        content.update(table.data)
-    fingerprint = np.frombuffer(content.digest()[:8], "<u4")
-    leaves: list[Any] = [*tables, *starts, np.array(offset), np.array(scale), fingerprint, horizon]
-    for leaf in leaves[:-1]:
-        leaf.flags.writeable = False
-    leaves.append(labels)
-    return MDP(*leaves)
+    resolution = scale * horizon * np.finfo(float).eps
+    if resolution > _COARSEST_RESOLUTION:
+        ordinary = abs(rewards[abs(rewards) < 1e-6 * scale]).max(initial=0)
+        if 0 < ordinary < resolution / _COARSEST_RESOLUTION:
+            raise ValueError(
+                f"float64 cannot tell rewards of about {ordinary:.3g} apart within a range of "
+                f"{scale:.3g}: if a penalty forbids an action, give it the reward -inf"
+            )
+
+
+def _fingerprint(tables: Outcomes, tail: Tail | None, starts: Outcomes, horizon: int) -> Table:
+    """Thresholds stand in for probabilities, so that rounding in the input keeps the stream."""
+    *cells, width = tables.rewards.shape
+    if tail is not None:
+        width += int(np.unique(tail.cells, return_counts=True)[1].max())
+    content = hashlib.sha256(repr((horizon, (*cells, width))).encode())
+    for name in ("next_states", "rewards", "thresholds"):
+        for block in _as_if_padded(tables, tail, name, width):
+            content.update(block.data)
+    content.update(starts.next_states.data)
+    content.update(starts.thresholds.data)
+    return np.frombuffer(content.digest()[:8], "<u4")
+
+
+def _as_if_padded(tables: Outcomes, tail: Tail | None, name: str, width: int) -> Iterator[Table]:
+    """A field with every row `width` wide, in blocks, so that having a tail changes no stream."""
+    head = getattr(tables, name)
+    if tail is None:
+        yield head
+        return
+    head = head.reshape(-1, head.shape[-1])
+    if len(head) * width > _LARGEST_PADDED_HASH:  # it would take minutes
+        yield from (head, tail.cells, getattr(tail, name))
+        return
+    columns = head.shape[1] + np.arange(len(tail.cells)) - np.searchsorted(tail.cells, tail.cells)
+    rows = max(BLOCK // width, 1)
+    for first in range(0, len(head), rows):
+        block = np.full((len(head[first : first + rows]), width), getattr(PADDING, name))
+        block[:, : head.shape[1]] = head[first : first + rows]
+        own = slice(*np.searchsorted(tail.cells, [first, first + rows]))
+        block[tail.cells[own] - first, columns[own]] = getattr(tail, name)[own]
+        yield block

@@ -3,8 +3,8 @@
 import numpy as np
 
 from qlucb_jax._checks import one_of, whole, within
-from qlucb_jax.mdps.build import Table, from_outcomes, require_room
-from qlucb_jax.mdps.mdp import MDP, Labels
+from qlucb_jax.mdps.build import from_outcomes, require_room
+from qlucb_jax.mdps.mdp import MDP, Labels, Table
 
 
 def river_swim(num_states: int = 6, horizon: int = 20) -> MDP:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from qlucb_jax._checks import one_of, whole, within
-from qlucb_jax.mdps.build import Table, from_outcomes, require_room
-from qlucb_jax.mdps.mdp import MDP, Labels
+from qlucb_jax.mdps.build import from_outcomes, require_room
+from qlucb_jax.mdps.mdp import MDP, Labels, Table
 
 _MOVES = {"left": (0, -1), "right": (0, 1), "down": (1, 0), "up": (-1, 0)}
 _LAYOUTS = {

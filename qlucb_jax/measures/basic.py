@@ -8,7 +8,7 @@ from jax import Array
 
 from qlucb_jax.agents.protocol import Entries
 from qlucb_jax.measures.protocol import Context, Episode, Measure
-from qlucb_jax.planning import TIE_TOLERANCE
+from qlucb_jax.planning import ROUNDING
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,8 @@ class Optimism(Measure):
 
 def first_pessimistic(first: Any, estimate: Array, truth: Array, episode: Any) -> Array:
     """The earlier of `first` and, where the estimate is below the truth, `episode`."""
-    now = jnp.where(estimate < truth - TIE_TOLERANCE, jnp.asarray(episode, float), jnp.inf)
+    is_below = estimate < truth - ROUNDING * jnp.maximum(truth, 1)
+    now = jnp.where(is_below, jnp.asarray(episode, float), jnp.inf)
     return jnp.minimum(first, now)
 
 

@@ -38,7 +38,8 @@ class Proof(CellMeasure):
             raise ValueError(f'measure "proof" covers UCBHoeffding, not {name}: use "optimism"')
         if learner.step_size is not None:
             raise ValueError('measure "proof" covers only the default step_size: use "optimism"')
-        if not isinstance(mdp.rewards, jax.core.Tracer) and mdp.has_random_rewards:
+        can_tell = mdp.reward_noise is not None or not isinstance(mdp.rewards, jax.core.Tracer)
+        if can_tell and mdp.has_random_rewards:
             raise ValueError(
                 f'measure "proof" does not cover the random rewards of {mdp.name!r}: '
                 "give one reward for each state and action"

@@ -45,9 +45,7 @@ class _Run:
         self.mdp = mdp
         self.stream = stream
         self.problem = problem_of(mdp)
-        self.q_star = planning.optimal_q(mdp)
-        self.v_star = jnp.pad(self.q_star.max(-1), ((0, 1), (0, 0)))
-        self.gaps = self.v_star[:-1, :, None] - self.q_star
+        self.q_star, self.v_star, self.gaps = planning.optimal(mdp, planning.optimal_q(mdp))
 
     def begin(self) -> RunState:
         agent_state = learner.init(self.agent, self.problem, self.stream).agent_state
@@ -106,7 +104,10 @@ class _Run:
         def back(following: Array, h: Array) -> tuple[Array, Array]:
             layer = 0 if self.mdp.stationary else h
             ahead = self.mdp.probabilities[layer] * following[self.mdp.next_states[layer]]
-            losses = (policy[h] * (self.gaps[h] + ahead.sum(-1))).sum(-1)
+            by_action = self.gaps[h] + ahead.sum(-1)
+            if (tail := self.mdp.tail) is not None:
+                by_action += planning.tail_means(self.mdp, layer, following[tail.next_states], jnp)
+            losses = (policy[h] * by_action).sum(-1)
             return losses, losses
 
         end = jnp.zeros(self.mdp.num_states)
@@ -132,12 +133,25 @@ class _Run:
         def step(x: Array, h: Array) -> tuple[Array, Trajectory]:
             outcome_draw, action_draw = sampling.step_draws(origin, h)
             a = learner.act(policy, h, x, action_draw)
-            cell = 0 if self.mdp.stationary else h, x, a
-            outcome = (outcome_draw > self.mdp.thresholds[cell]).sum()
-            y = self.mdp.next_states[cell][outcome]
-            return y, Trajectory(x, a, self.mdp.rewards[cell][outcome], y)
+            y, reward = self.outcome((0 if self.mdp.stationary else h, x, a), outcome_draw)
+            if self.mdp.reward_noise is not None:
+                reward += self.mdp.reward_noise * sampling.reward_noise(origin, h)
+            return y, Trajectory(x, a, reward, y)
 
         return lax.scan(step, first, jnp.arange(self.mdp.horizon))[1]
+
+    def outcome(self, cell: tuple[Array | int, Array, Array], draw: Array) -> tuple[Array, Array]:
+        """The next state and the reward of the first outcome whose threshold reaches `draw`."""
+        is_enough = self.mdp.thresholds[cell] >= draw
+        next_states = self.mdp.next_states[cell]
+        rewards = self.mdp.rewards[cell]
+        if (tail := self.mdp.tail) is not None:
+            layer, x, a = cell
+            is_own = tail.cells == (layer * self.mdp.num_states + x) * self.mdp.num_actions + a
+            is_enough = jnp.append(is_enough, is_own & (tail.thresholds >= draw))
+            next_states = jnp.append(next_states, tail.next_states)
+            rewards = jnp.append(rewards, tail.rewards)
+        return next_states[is_enough.argmax()], rewards[is_enough.argmax()]
 
     def summary(
         self, played: Trajectory, old: Array, policy: Array, losses: Array | None, context: Context

@@ -78,7 +78,13 @@ class RunState(NamedTuple):
 
 
 def problem_of(mdp: MDP) -> Problem:
-    return Problem(mdp.horizon, mdp.num_states, mdp.num_actions, mdp.stationary)
+    return Problem(
+        horizon=mdp.horizon,
+        num_states=mdp.num_states,
+        num_actions=mdp.num_actions,
+        stationary=mdp.stationary,
+        noisy_rewards=mdp.reward_noise is not None,
+    )
 
 
 def size_in_bytes(tree: object) -> int:

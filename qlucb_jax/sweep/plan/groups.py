@@ -29,15 +29,18 @@ class Group:
     pairs: NDArray[np.intp]  # [P, 2]: the indices of the agent and the MDP, in order of MDP
     rules: Rules  # the agent's leaves are [P, ...]
     inspection: Inspection
-    widest: MDP  # the one with the most outcomes in a row
-    most_starts: MDP
+    largest: tuple[MDP, ...]  # those with the widest rows, the most starts and the longest tail
+
+    @property
+    def widest(self) -> MDP:
+        return self.largest[0]
 
     def inputs(
         self, pairs: NDArray[np.intp], seeds: NDArray[np.int64], mdps: list[MDP]
     ) -> engine.Inputs:
         """The engine's inputs for these runs, padded as all of the group's are."""
         key_words: Any = np.stack([0 * seeds, seeds], -1).astype(np.uint32)  # of `ql.key(seed)`
-        padded = stack([*mdps, self.widest, self.most_starts])
+        padded = stack([*mdps, *self.largest])
         return engine.Inputs(
             rules=select_agents(self.rules, pairs),
             key_words=key_words,
@@ -80,7 +83,7 @@ def form_groups(
     members: dict[Hashable, list[tuple[int, int]]] = defaultdict(list)
     for m, mdp in enumerate(mdps):
         # Widths within a factor of two share a group, so that one wide MDP cannot slow the rest.
-        size = problem_of(mdp), (mdp.num_outcomes - 1).bit_length()
+        size = problem_of(mdp), (mdp.num_outcomes - 1).bit_length(), _tail_length(mdp).bit_length()
         for a, row in enumerate(agents):
             agent = flat[id(row[m])]
             members[agent.structure, agent.types, size].append((a, m))
@@ -96,11 +99,18 @@ def form_groups(
                 pairs=np.array(pairs),
                 rules=rules,
                 inspection=inspect(select_agents(rules, 0), problem_of(own_mdps[0])),
-                widest=max(own_mdps, key=lambda mdp: mdp.num_outcomes),
-                most_starts=max(own_mdps, key=lambda mdp: len(mdp.start_states)),
+                largest=(
+                    max(own_mdps, key=lambda mdp: mdp.num_outcomes),
+                    max(own_mdps, key=lambda mdp: len(mdp.start_states)),
+                    max(own_mdps, key=_tail_length),
+                ),
             )
         )
     return groups
+
+
+def _tail_length(mdp: MDP) -> int:
+    return 0 if mdp.tail is None else len(mdp.tail.cells)
 
 
 def _flatten(agent: Agent) -> _FlatAgent:
