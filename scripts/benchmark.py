@@ -9,6 +9,8 @@ from qlucb_jax.engine import survey
 
 SECTIONS = {
     "workloads": peers.workloads,
+    "planners": peers.planners,
+    "ten-seeds": peers.ten_seeds,
     "drawn": peers.drawn_shapes,
     "extreme": peers.extreme_shapes,
     "settled": peers.settled,

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import qlucb_jax as ql
+from qlucb_jax.mdps import sheets
 
 pytestmark = pytest.mark.lowest
 
@@ -57,6 +58,13 @@ def assert_expected(mdp, **options):
 )
 def test_the_same_mdp_however_it_was_saved(tmp_path, text):
     assert_expected(read(tmp_path, text))
+
+
+def test_a_file_read_in_chunks_is_the_same(tmp_path, monkeypatch):
+    monkeypatch.setattr(sheets, "_CHUNK_CELLS", 8)
+    assert_expected(read(tmp_path, "Title\n" + CLEAN.replace("\n", "\n\n\n\n")))
+    with pytest.raises(ValueError, match="line 7: the reward 'x'"):
+        read(tmp_path, CLEAN.replace(",3", ",x"))
 
 
 def test_labels_are_kept_and_name_the_start(tmp_path):

@@ -237,11 +237,11 @@ def test_unclear_files_are_refused(tmp_path):
     scipy.io.savemat(tmp_path / "start.mat", {"P": np.eye(2), "R": [[0], [1]], "start": 1})
     with pd.ExcelWriter(tmp_path / "two.xlsx") as book:
         for name in "ab":
-            pd.DataFrame({"state": [1]}).to_excel(book, sheet_name=name)
+            pd.DataFrame(columns=HEADER.split(",")).to_excel(book, sheet_name=name)
     messages = {
         "names.npz": r"holds \['T', 'costs'\]",
         "start.mat": "MATLAB counts states from 1",
-        "two.xlsx": r"one sheet .* \['a', 'b'\]",
+        "two.xlsx": r"sheets \['a', 'b'\] each hold",
     }
     for suffix in ("npz", "mat", "xlsx"):
         (tmp_path / f"damaged.{suffix}").write_bytes(b"PK\x03\x04" + bytes(range(200)))

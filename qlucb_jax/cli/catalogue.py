@@ -73,6 +73,4 @@ def listing() -> str:
                 "      In a file, set doubling = true on any agent.",
                 "",
             ]
-    return "\n".join(
-        [*lines, "", "An MDP may also be a file (.csv, .xlsx, .npz, .mat), or gymnasium:ID."]
-    )
+    return "\n".join([*lines, "", "An MDP may also be a file, or gymnasium:ID."])

@@ -23,7 +23,8 @@ def read_npz(path: Path) -> dict[str, ArrayForm]:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
         keys = _keys(path, archive.files)
         sizes = {
-            info.filename.removesuffix(".npy"): info.file_size for info in archive.zip.filelist
+            info.filename.removesuffix(".npy"): info.file_size
+            for info in zipfile.ZipFile(file).filelist
         }
         require_room(sum(sizes[key] for key in keys.values()))
         with reading(fix):

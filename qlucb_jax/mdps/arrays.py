@@ -182,7 +182,7 @@ def _transitions(arrays: _Arrays, action_axis: int, layers: int) -> tuple[Transi
 
     moves = read(arrays.transitions)
     shape = Shape(layers, *moves.shape[-3:-1])
-    index = moves.index
+    index = moves.positions
     probabilities = moves.values
     if len(moves.shape) == 3 and layers > 1:
         require_room(layers, len(index))
@@ -191,8 +191,8 @@ def _transitions(arrays: _Arrays, action_axis: int, layers: int) -> tuple[Transi
     cells, next_states = np.divmod(index, shape.states)
     rewards = arrays.cell_rewards.ravel()[cells % arrays.cell_rewards.size]
     for extra in map(read, arrays.transition_rewards):
-        if len(extra.index):
+        if len(extra.positions):
             wanted = index % math.prod(extra.shape)
-            found = np.searchsorted(extra.index, wanted).clip(max=len(extra.index) - 1)
-            rewards += np.where(extra.index[found] == wanted, extra.values[found], 0)
+            found = np.searchsorted(extra.positions, wanted).clip(max=len(extra.positions) - 1)
+            rewards += np.where(extra.positions[found] == wanted, extra.values[found], 0)
     return Transitions(cells, next_states, probabilities, rewards), shape

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qlucb_jax.mdps.mdp import Label
-from qlucb_jax.mdps.sheets import NUMBERS, Sheet, too_many_cells
+from qlucb_jax.mdps.sheets import Sheet, too_many_cells
 
 _WHOLE = re.compile(r"([+-]?\d+)([.,]0{1,2})?")
 _GROUPED = re.compile(r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is 1.234 or 1234
@@ -60,19 +60,31 @@ def read(sheet: Sheet, positions: dict[str, int]) -> Columns:
     reader = _Reader(sheet)
     parts = defaultdict(list)
     for chunk in sheet.chunks():
-        for name, values in reader.convert(chunk, positions).items():
-            parts[name].append(values)
+        for name, part in reader.convert(chunk, positions).items():
+            parts[name].append(part)
     values = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
     if not len(values.get("state", ())):
         raise ValueError("it has a header and no transitions")
     reader.require_one_decimal_mark()
-    return Columns(values, list(reader.texts))
+    return Columns(values, list(reader.codes.texts))
+
+
+class _Codes(dict[str, int]):
+    """Numbers each text as it is first seen. Spaces around it and Unicode's forms do not count."""
+
+    def __init__(self) -> None:
+        self.texts = {"": 0}
+
+    def __missing__(self, cell: str) -> int:
+        text = unicodedata.normalize("NFC", cell.strip())
+        self[cell] = code = self.texts.setdefault(text, len(self.texts))
+        return code
 
 
 class _Reader:
     def __init__(self, sheet: Sheet) -> None:
         self._sheet = sheet
-        self.texts = {"": 0}
+        self.codes = _Codes()
         self._first: dict[str, _Example] = {}  # by mark, the first number that holds it
         self._decimal_marks: set[str] = set()  # those that some number shows to be one
 
@@ -82,11 +94,11 @@ class _Reader:
                 raise too_many_cells(line, self._sheet.delimiter)
         stateless = self._codes(chunk[positions["state"]]) == 0
         if stateless.any():
-            is_empty = (chunk[stateless].astype(object).map(str.strip) == "").all(axis=1)
+            is_empty = (chunk[stateless].map(str.strip) == "").all(axis=1)
             chunk = chunk.drop(is_empty.index[is_empty])
-        converted = {}
+        converted: dict[str, NDArray[Any]] = {}
         for name, position in positions.items():
-            if name in NUMBERS:
+            if name in ("probability", "reward"):
                 converted[name] = self._numbers(name, chunk[position])
             elif name == "done":
                 converted[name] = self._truths(chunk[position])
@@ -112,9 +124,8 @@ class _Reader:
     def _codes(self, cells: pd.Series) -> NDArray[np.int32]:
         """Each cell's position in `texts`, which is 0 for an empty one."""
         codes, distinct = pd.factorize(cells)
-        cleaned = (unicodedata.normalize("NFC", text.strip()) for text in distinct.tolist())
-        known = [self.texts.setdefault(text, len(self.texts)) for text in cleaned]
-        return np.asarray(np.array(known, np.int32)[codes])
+        known = np.fromiter(map(self.codes.__getitem__, distinct.tolist()), np.int32)
+        return np.asarray(known[codes])
 
     def _truths(self, cells: pd.Series) -> NDArray[np.bool_]:
         codes, distinct = pd.factorize(cells)

@@ -14,7 +14,7 @@ class Entries(NamedTuple):
     """The non-zero entries of an array of three axes, or of four with steps on the first."""
 
     shape: tuple[int, ...]
-    index: NDArray[np.intp]  # flat, ascending
+    positions: NDArray[np.intp]  # flat, ascending
     values: NDArray[np.float64]
     action_axis: int | None = None  # among the last three, if the array's form settles it
 
@@ -34,7 +34,7 @@ class Entries(NamedTuple):
         order = list(range(len(self.shape)))
         order.insert(len(order) - 2, order.pop(axis - 3))
         shape = tuple(self.shape[i] for i in order)
-        coordinates = np.unravel_index(self.index, self.shape)
+        coordinates = np.unravel_index(self.positions, self.shape)
         index = np.ravel_multi_index([coordinates[i] for i in order], shape)
         ascending = np.argsort(index)
         return Entries(shape, index[ascending], self.values[ascending], action_axis=1)

@@ -4,6 +4,7 @@ import csv
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,6 @@ import pandas as pd
 from qlucb_jax.mdps.array_files import reading, require_room, unpacked_size
 
 REQUIRED = ("state", "action", "next_state", "probability", "reward")
-NUMBERS = ("probability", "reward")
 _HEADINGS = {name.replace("_", ""): name for name in (*REQUIRED, "step", "done", "model")} | {
     "idstatefrom": "state",
     "idaction": "action",
@@ -24,7 +24,7 @@ _HEADINGS = {name.replace("_", ""): name for name in (*REQUIRED, "step", "done",
 _TITLE_LINES = 100
 _LONGEST_LINE = 2**16
 _CHUNK_CELLS = 2**21
-_SPARE_COLUMNS = 8  # past the header's. A row may fill none of them
+_SPARE_COLUMNS = 3  # past the header's. A row may fill none of them
 
 
 class Sheet(NamedTuple):
@@ -46,9 +46,6 @@ def from_text(path: Path) -> Sheet:
     title_lines, delimiter = candidates[found]
     headings, positions = _columns(cells)
     width = len(cells) + _SPARE_COLUMNS
-    labels = {positions[name] for name in positions.keys() - NUMBERS} | {
-        *range(len(headings), width)
-    }
 
     def chunks() -> Iterator[pd.DataFrame]:
         with path.open(encoding="utf-8-sig") as file:
@@ -59,7 +56,7 @@ def from_text(path: Path) -> Sheet:
                     file,
                     sep=delimiter,
                     names=range(width),
-                    dtype={i: "category" if i in labels else object for i in range(width)},
+                    dtype=object,
                     na_filter=False,
                     skip_blank_lines=False,
                     skipinitialspace=True,
@@ -82,11 +79,13 @@ def from_workbook(path: Path) -> Sheet:
     require_room(size)
     with reading(fix), warnings.catch_warnings(action="ignore"):  # they are about styles
         sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False)
-    filled = {name: sheet.map(str) for name, sheet in sheets.items() if sheet.size}
-    if len(filled) != 1:
-        raise ValueError(f"it must have one sheet with cells, and has {list(filled) or 'none'}")
-    (sheet,) = filled.values()
-    title_lines, cells = _find_header(sheet.head(_TITLE_LINES).to_numpy().tolist())
+    texts = {name: sheet.map(str) for name, sheet in sheets.items()}
+    tops = {name: sheet.head(_TITLE_LINES).to_numpy().tolist() for name, sheet in texts.items()}
+    tables = [name for name, top in tops.items() if not all(map(_missing, top))]
+    if len(tables) > 1:
+        raise ValueError(f"its sheets {tables} each hold an MDP: save the one that you mean alone")
+    title_lines, cells = _find_header(tops[tables[0]] if tables else chain(*tops.values()))
+    sheet = texts[tables[0]]
     rows = sheet.set_axis(sheet.index + 1).loc[title_lines + 2 :].astype(object)
     return Sheet(*_columns(cells), delimiter=None, chunks=lambda: iter([rows]))
 
@@ -100,14 +99,18 @@ def _find_header(candidates: Iterable[list[str]]) -> tuple[int, list[str]]:
     """The first that names every column, and its place."""
     fewest_missing = list(REQUIRED)
     for place, cells in enumerate(candidates):
-        names = set(map(_meaning, cells))
-        if not (missing := [name for name in REQUIRED if name not in names]):
+        if not (missing := _missing(cells)):
             return place, cells
         fewest_missing = min(fewest_missing, missing, key=len)
     raise ValueError(
         f"found no column for {', '.join(fewest_missing)}: the header must name "
         f"{', '.join(REQUIRED)}, in text separated by commas, semicolons or tabs"
     )
+
+
+def _missing(cells: list[str]) -> list[str]:
+    names = set(map(_meaning, cells))
+    return [name for name in REQUIRED if name not in names]
 
 
 def _columns(cells: list[str]) -> tuple[list[str], dict[str, int]]:

@@ -32,7 +32,7 @@ class Transitions(NamedTuple):
     rewards: NDArray[np.float64]
 
     def select(self, index: NDArray[np.intp] | NDArray[np.bool_]) -> "Transitions":
-        return Transitions(*(column[index] for column in self))
+        return Transitions._make(column[index] for column in self)
 
     def joined(self, *others: "Transitions") -> "Transitions":
         return Transitions(*map(np.concatenate, zip(self, *others, strict=True)))
@@ -68,7 +68,8 @@ def from_transitions(
 
 def ranges(firsts: NDArray[np.intp], counts: NDArray[np.intp]) -> NDArray[np.intp]:
     """The ranges of these beginnings and lengths, end to end."""
-    return np.repeat(firsts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+    offsets = np.repeat(firsts - (np.cumsum(counts) - counts), counts)
+    return np.asarray(offsets + np.arange(len(offsets)))
 
 
 def _canonical(

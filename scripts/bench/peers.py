@@ -10,7 +10,7 @@ import numpy as np
 import qlucb_jax as ql
 from bench import plain_jax
 from bench.timing import header, race, row
-from bench.workloads import WORKLOADS, drawn, extreme
+from bench.workloads import PLANNERS, TEN_SEEDS, WORKLOADS, drawn, extreme
 
 HAS_NUMBA = importlib.util.find_spec("numba") is not None
 
@@ -110,3 +110,37 @@ def settled(options):
         }.items():
             mine, loop, _ = rates(dataclasses.replace(workload, **changes))
             row(f"{name}, {case}", mine, loop, mine / loop)
+
+
+def ten_seeds(options):
+    header("Ten long runs, in M steps/s", "MDP", "Ours", "Compiled loop", "Ratio")
+    ratios = []
+    for name, workload in TEN_SEEDS.items():
+        mine, loop, _ = rates(workload)
+        row(name, mine, loop, mine / loop)
+        ratios.append(mine / loop)
+    row("Geometric mean", None, None, statistics.geometric_mean(ratios))
+
+
+def planners(options):
+    from bench import compiled_planners
+
+    header("Planners, in M steps/s", "Agent", "MDP", "Ours", "Compiled loop", "Ratio")
+    ratios = []
+    for agent in ("UCBVI", "RLSVI", "PSRL"):
+        for name, w in PLANNERS.items():
+            if agent == "PSRL":
+                w = dataclasses.replace(w, episodes=w.episodes // 4)
+            loop = partial(
+                compiled_planners.final_regret,
+                w.transitions,
+                w.rewards,
+                w.horizon,
+                episodes=w.episodes,
+                seeds=w.seeds,
+                agent=getattr(compiled_planners, agent),
+            )
+            mine, theirs = race(ours(w, getattr(ql.agents, agent)()), loop)
+            row(agent, name, w.steps / mine / 1e6, w.steps / theirs / 1e6, theirs / mine)
+            ratios.append(theirs / mine)
+    row("Geometric mean", None, None, None, statistics.geometric_mean(ratios))

@@ -1,6 +1,6 @@
 """The benchmark's workloads as plain arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,6 +74,29 @@ WORKLOADS = {
         *random(256, 1, 20, 4, 3, 2), horizon=10, episodes=2000, seeds=8, c1=0.005
     ),
     "few-seeds": Workload(*river(6), horizon=20, episodes=500_000, seeds=8, c1=0.002),
+}
+
+
+# Ten long runs on one small step-dependent MDP, as papers have them. The bonus is about √(H³/t).
+TEN_SEEDS = {
+    f"H={h} S={s} A={a}": Workload(*random(1, h, s, a, s, 5), h, episodes, seeds=10, c1=0.15)
+    for h, s, a, episodes in (
+        (2, 3, 3, 1_000_000),
+        (5, 5, 5, 600_000),
+        (7, 8, 6, 500_000),
+        (10, 15, 10, 300_000),
+    )
+}
+
+# For compiled_planners.py, which ignores c1. PSRL plays a quarter of the episodes.
+PLANNERS = {
+    name: replace(WORKLOADS[name], episodes=episodes, seeds=seeds)
+    for name, episodes, seeds in (
+        ("river", 400, 256),
+        ("grid", 60, 32),
+        ("sparse", 40, 32),
+        ("dense", 400, 64),
+    )
 }
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,9 +63,9 @@ def as_seeds(seeds: SeedChoice) -> NDArray[np.int64]:
         seeds = range(whole("seeds", seeds, 1, 2**32))
     if isinstance(seeds, range):
         fits(f"a sweep of {len(seeds):,} seeds", 100 * len(seeds), "split the seeds between calls")
-        array = np.arange(seeds.start, seeds.stop, seeds.step)
+        array: NDArray[Any] = np.arange(seeds.start, seeds.stop, seeds.step)
     else:
-        array = np.asarray(list(cast(Iterable[int], seeds)))
+        array = np.asarray(list(seeds))
     if array.ndim != 1 or not array.size or array.dtype.kind not in "iu":
         raise ValueError(f"seeds must be a count or a sequence of integers, got {seeds!r:.60}")
     for extreme in (array.min(), array.max()):
