@@ -32,10 +32,15 @@ def row_sum(table: Array) -> Array:
     return fold(table.shape[-1], lambda i, total: total + table[..., i], zeros)
 
 
-def weighted_sum(weights: Callable[[Index], Array], values: Array) -> Array:
-    """Σ_y weights(y) · values[y]. Weights are read a row at a time, or XLA would copy them all."""
-    zeros = jnp.zeros(weights(0).shape)
-    return fold(len(values), lambda y, total: total + weights(y).astype(float) * values[y], zeros)
+def first_at_least(table: Array, least: Array) -> Array:
+    """The first position along the last axis whose value reaches `least`, or else the last."""
+    last = table.shape[-1] - 1
+
+    def consider(i: Index, found: Array) -> Array:
+        position = last - 1 - i
+        return jnp.where(table[..., position] >= least, jnp.asarray(position, jnp.int32), found)
+
+    return fold(last, consider, jnp.full(table.shape[:-1], last, jnp.int32))
 
 
 def nth_marked(marks: Array, rank: Array | float) -> Array:

@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 from qlucb_jax import sampling
 from qlucb_jax._checks import one_of, whole, within
 from qlucb_jax._precision import in_64_bit_mode, is_traced, own_settings, require_64_bit_mode
+from qlucb_jax.agents.model import ModelState
 from qlucb_jax.agents.protocol import Agent, CellAgent, PhasedAgent, Problem, Trajectory, learner_of
 from qlucb_jax.identity.computation import Recorder
 from qlucb_jax.identity.protocol import require_agent, trace_agent
@@ -256,6 +257,9 @@ def _update(
     problem: Problem, agent: Agent, state: LearnerState, trajectory: Trajectory, length: Array
 ) -> tuple[LearnerState, Faults]:
     state, trajectory = jax.tree.map(jnp.asarray, (state, trajectory))
+    if isinstance(planner := state.agent_state, ModelState):  # from `simulate`, it may be sparse
+        dense = planner._replace(counts=planner.model.moves, successors=None)
+        state = dataclasses.replace(state, agent_state=dense)
     state = plain.update(agent, problem, state, trajectory, jnp.int32(length))
     return state, faults.find(state.agent_state, problem.num_actions, state.episodes_played)
 

@@ -26,8 +26,10 @@ class GreedyUCBVI(ModelAgent):
     def update(
         self, state: ModelState, trajectory: Trajectory, problem: Problem, key: Array
     ) -> ModelState:
-        visited = jnp.arange(problem.horizon), trajectory.states
-        v = state.v.at[visited].min(row_max(state.q[visited]), mode="drop")
+        h = jnp.arange(problem.horizon)
+        x = trajectory.states
+        q = state.q[h[:, None], x[:, None], jnp.arange(problem.num_actions)]
+        v = state.v.at[h, x].min(row_max(q), mode="drop")
         return super().update(state._replace(v=v), trajectory, problem, key)
 
     def plan(self, state: ModelState, problem: Problem, key: Array) -> tuple[Array, Array]:

@@ -1,64 +1,22 @@
-"""What model-based agents share: counts of what they saw, and backward induction."""
+"""What model-based agents share: their state, and backward induction."""
 
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.typing import ArrayLike
 
-from qlucb_jax._loops import Index, row_max, row_sum, weighted_sum
+from qlucb_jax._loops import Index, fold, row_max, row_sum
+from qlucb_jax.agents.counts import Model, at
 from qlucb_jax.agents.protocol import EpisodeAgent, Greedy, Problem, Trajectory, greedy
 from qlucb_jax.planning import TIE_TOLERANCE
 
+__all__ = ["Backup", "Model", "ModelAgent", "ModelState", "at", "backward_induction", "caps"]
 
-class Model(NamedTuple):
-    """Counts for each of C = S · A cells, numbered x · A + a. T is 1 if pooled, and H if not."""
-
-    moves: Array  # [T, S, C]: how often each next state followed
-    reward_sums: Array  # [T, C]
-    n: Array  # [T, C], as floats
-    end_values: Array | None  # [H]: the value after a step that ends the episode, if one can
-
-    def mean_rewards(self) -> Array:
-        return self.reward_sums / jnp.maximum(self.n, 1)
-
-    def endings(self) -> Array:
-        """How often the episode ended at each cell, as `[T, C]`."""
-        return self.n - self.moves.sum(1)
-
-    def expect(
-        self,
-        step: Array,
-        values: Array,
-        unseen: ArrayLike | None = None,
-        ended: ArrayLike | None = None,
-    ) -> Array:
-        """P̂ · values `[C]`, for values `[S]` or `[S, C]`.
-
-        A cell never tried gets `unseen`, by default the mean of `values`. The end of an episode
-        counts as `ended`, by default its value.
-        """
-        n = at(self.n, step)
-        total = weighted_sum(lambda y: at(self.moves, step, y), values)
-        if self.end_values is not None:
-            total += at(self.endings(), step) * (self.end_values[step] if ended is None else ended)
-        if unseen is None:
-            unseen = row_sum(values.T) / len(values)
-        return jnp.where(n > 0, total / jnp.maximum(n, 1), unseen)
-
-    def expect_each_step(self, values: Array) -> Array:
-        """`expect` for all steps at once: `[H, C]`, from values `[H, S]`."""
-        is_pooled = len(self.n) == 1
-        layers = jax.tree.map(lambda table: table[:, None], self)
-        if is_pooled:
-            layers = self._replace(end_values=layers.end_values)
-        axis: Any = None if is_pooled else 0
-        axes = Model(moves=axis, reward_sums=axis, n=axis, end_values=cast(Any, 0))
-        return jax.vmap(Model.expect, (axes, None, 0))(layers, jnp.uint32(0), values)
+Backup = Callable[[Array, Array], Array]  # Q `[C]` from a step and the next step's V
 
 
 class ModelState(NamedTuple):
@@ -67,16 +25,37 @@ class ModelState(NamedTuple):
     v: Array  # [H + 1, S]
     visits: Array  # [H, S, A]
     arrivals: Array  # [H, S]: how often each step led to each state
-    moves: Array  # this and the next two are those of `model`
+    counts: Array  # this and the rest are those of `model`
+    successors: Array | None
     reward_sums: Array
     end_values: Array | None = None  # set only while the agent plans
 
     @property
     def model(self) -> Model:
         visits = self.visits.reshape(len(self.visits), -1)
-        is_pooled = len(self.moves) == 1
-        n = row_sum(visits.T)[None] if is_pooled else visits
-        return Model(self.moves, self.reward_sums, n.astype(float), self.end_values)
+        is_pooled = len(self.counts) == 1
+        return Model(
+            counts=self.counts,
+            successors=self.successors,
+            reward_sums=self.reward_sums,
+            visits=row_sum(visits.T)[None] if is_pooled else visits,
+            end_values=self.end_values,
+            num_states=self.v.shape[1],
+        )
+
+    def slot_of(self, step: Array, cell: Array, y: Array) -> Array:
+        """The first slot of each cell that counts the next state y."""
+        successors = self.successors
+        if successors is None:
+            return y
+        layer = step if len(successors) > 1 else 0 * step
+        last = successors.shape[1] - 1
+
+        def earlier(i: Index, slot: Array) -> Array:
+            here = jnp.asarray(last - i, jnp.int32)
+            return jnp.where(successors[layer, here + 0 * cell, cell] == y, here, slot)
+
+        return fold(last + 1, earlier, jnp.zeros_like(y))
 
 
 @dataclass(frozen=True)
@@ -104,18 +83,21 @@ class ModelAgent(EpisodeAgent, Greedy):
                 "keep episodes x horizon below 2^31, or use pooled=False"
             )
 
-    def init(self, problem: Problem, key: Array) -> ModelState:
+    def init(self, problem: Problem, key: Array, successors: Array | None = None) -> ModelState:
+        """The simulator gives the `successors` of a sparse MDP, to save room for counts."""
         steps = problem.horizon
         states = problem.num_states
         actions = problem.num_actions
         layers = 1 if self.pooled else steps
+        slots = states if successors is None else successors.shape[1]
         blank = ModelState(
             policy=jnp.zeros((steps, states), jnp.int32),
             q=jnp.full((steps, states, actions), steps, float),
             v=jnp.repeat(problem.cap(jnp.arange(steps + 1.0))[:, None], states, 1),
             visits=jnp.zeros((steps, states, actions), jnp.int32),
             arrivals=jnp.zeros((steps, states), jnp.int32),
-            moves=jnp.zeros((layers, states, states * actions), jnp.int32),
+            counts=jnp.zeros((layers, slots, states * actions), jnp.int32),
+            successors=successors,
             reward_sums=jnp.zeros((layers, states * actions)),
         )
         return self._replan(blank, problem, key)
@@ -131,7 +113,7 @@ class ModelAgent(EpisodeAgent, Greedy):
         counted = state._replace(
             visits=state.visits.at[h, x, a].add(1, mode="drop"),
             arrivals=state.arrivals.at[h, y].add(1, mode="drop"),
-            moves=state.moves.at[layer, y, cell].add(1, mode="drop"),
+            counts=state.counts.at[layer, state.slot_of(h, cell, y), cell].add(1, mode="drop"),
             reward_sums=state.reward_sums.at[layer, cell].add(r, mode="drop"),
         )
         return self._replan(counted, problem, key)
@@ -148,27 +130,20 @@ class ModelAgent(EpisodeAgent, Greedy):
 
 
 def backward_induction(
-    q_at: Callable[[Array, Array], Array], problem: Problem, ceiling: float = jnp.inf
+    q_at: Backup, problem: Problem, ceiling: float = jnp.inf
 ) -> tuple[Array, Array]:
     """Q and V from `q_at(step, next_values)` `[C]`, with V = min(ceiling, max_a Q)."""
 
-    def best(q: Array) -> Array:
-        return jnp.minimum(row_max(q.reshape(-1, problem.num_actions)), ceiling)
-
-    def back(next_values: Array, step: Array) -> tuple[Array, Array]:
+    def back(next_values: Array, step: Array) -> tuple[Array, tuple[Array, Array]]:
         q = q_at(step, next_values)
-        return best(q), q
+        v = jnp.minimum(row_max(q.reshape(-1, problem.num_actions)), ceiling)
+        return v, (q, v)
 
-    end, steps = jnp.zeros(problem.num_states), jnp.arange(problem.horizon, dtype=jnp.uint32)
-    q = lax.scan(back, end, steps, reverse=True)[1]
-    return q, jnp.append(best(q), end).reshape(-1, problem.num_states)
+    end = jnp.zeros(problem.num_states)
+    _, (q, v) = lax.scan(back, end, jnp.arange(problem.horizon, dtype=jnp.uint32), reverse=True)
+    return q, jnp.vstack([v, end])
 
 
 def caps(problem: Problem) -> Array:
     """H − h, as `[H, 1]`."""
     return jnp.asarray(problem.cap(jnp.arange(float(problem.horizon))))[:, None]
-
-
-def at(table: Array, step: Array, *index: Index) -> Array:
-    """The layer of `[T, ...]` that serves `step`, or its part at `index`."""
-    return table[step if len(table) > 1 else 0, *index]

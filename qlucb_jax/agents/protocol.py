@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from qlucb_jax._checks import one_of, within
-from qlucb_jax._loops import nth_marked, row_max, row_sum
+from qlucb_jax._loops import first_at_least, nth_marked, row_max, row_sum
 from qlucb_jax._settings import Settings
 
 Entries = dict[str, Any]  # named arrays, kept for one cell (h, x, a) or one state (h, x)
@@ -98,6 +98,10 @@ class Agent(Settings):
 
     def check(self, problem: Problem, episodes: int) -> None:
         """Raise a ValueError if the agent cannot run on this problem."""
+
+    def note(self, problem: Problem) -> str:
+        """What the results should say of how this agent ran, or ""."""
+        return ""
 
     def guarantee(self) -> str:
         """The name of the bound in `ql.theory` that covers this agent, or ""."""
@@ -193,9 +197,11 @@ def greedy(q: Array, ties: str, key: Array, tolerance: float = 0.0) -> Array:
     """A best action along the last axis. Values within `tolerance` of the maximum tie."""
     if ties == "first" and not tolerance:
         return lax.argmax(q, q.ndim - 1, jnp.int32)
-    is_best = (q >= row_max(q)[..., None] - tolerance).astype(float)
-    rank = jax.random.uniform(key, q.shape[:-1]) * row_sum(is_best) if ties == "random" else 0.0
-    return nth_marked(is_best, rank)
+    least = row_max(q) - tolerance
+    if ties == "first":
+        return first_at_least(q, least)
+    is_best = (q >= least[..., None]).astype(float)
+    return nth_marked(is_best, jax.random.uniform(key, q.shape[:-1]) * row_sum(is_best))
 
 
 def towards(old: Any, target: Any, rate: Any) -> Any:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from qlucb_jax import variates
 from qlucb_jax._checks import one_of
-from qlucb_jax.agents.model import ModelAgent, ModelState, backward_induction, caps
+from qlucb_jax.agents.model import ModelAgent, ModelState, at, backward_induction
 from qlucb_jax.agents.protocol import Problem
 
 
@@ -33,17 +33,20 @@ class RLSVI(ModelAgent):
         one_of("noise", self.noise, ("simplified", "theorem"))
 
     def plan(self, state: ModelState, problem: Problem, key: Array) -> tuple[Array, Array]:
-        model, simplified = state.model, self.noise == "simplified"
-        n = model.n + 1
-        if simplified:
-            spread = 1 / jnp.sqrt(n) + caps(problem) / n
-        else:
-            log = jnp.log(2 * state.q.size * (state.visits[0].sum(dtype=float) + 1))
-            spread = jnp.sqrt(problem.num_states * problem.horizon**3 * log / (2 * n))
-        noise = spread * variates.normal(key, (problem.horizon, n.shape[1]))
-        rewards = model.mean_rewards() + self.bonus_scale * noise
+        model = state.model
+        simplified = self.noise == "simplified"
+        noise = variates.normal(key, (problem.horizon, model.n.shape[1]))
+        episode = state.visits[0].sum(dtype=float) + 1
 
         def q_at(step: Array, values: Array) -> Array:
-            return rewards[step] + model.expect(step, values, None if simplified else 0)
+            n = at(model.visits, step) + 1.0
+            if simplified:
+                root = lax.rsqrt(n)
+                spread = root + problem.cap(step) * root**2
+            else:
+                log = jnp.log(2 * state.q.size * episode)
+                spread = jnp.sqrt(problem.num_states * problem.horizon**3 * log / (2 * n))
+            rewards = model.mean_rewards(step) + self.bonus_scale * (spread * noise[step])
+            return rewards + model.expect(step, values, None if simplified else 0)
 
         return backward_induction(q_at, problem, problem.horizon if simplified else jnp.inf)

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from qlucb_jax._checks import one_of
-from qlucb_jax.agents.model import ModelAgent, ModelState, at, backward_induction, caps
-from qlucb_jax.agents.protocol import Problem, simplified_bonus
+from qlucb_jax.agents.model import ModelAgent, ModelState, at, backward_induction
+from qlucb_jax.agents.protocol import Problem
 from qlucb_jax.theory.bounds import log_term
 
 
@@ -36,14 +36,15 @@ class UCBVI(ModelAgent):
         return self if self.bonus == "simplified" else super().planning_for(episodes)
 
     def plan(self, state: ModelState, problem: Problem, key: Array) -> tuple[Array, Array]:
-        model, rewards = state.model, state.model.mean_rewards()
-        if self.bonus == "simplified":
-            rewards += self.bonus_scale * simplified_bonus(model.n, caps(problem))
+        model = state.model
 
         def q_at(step: Array, values: Array) -> Array:
-            q = at(rewards, step) + model.expect(step, values)
+            rewards = model.mean_rewards(step)
             if self.bonus == "simplified":
-                return q
+                root = model.inverse_root(step)
+                bonus = jnp.minimum(root + problem.cap(step) * root**2, problem.cap(step))
+                return rewards + self.bonus_scale * bonus + model.expect(step, values)
+            q = rewards + model.expect(step, values)
             q += self.bonus_scale * self._theorem_bonus(state, step, values, problem)
             previous = state.q[step].ravel()
             return jnp.where(at(model.n, step) > 0, jnp.minimum(q, previous), previous)
@@ -59,8 +60,7 @@ class UCBVI(ModelAgent):
         if self.bonus == "hoeffding":
             return 7 * horizon * log / jnp.sqrt(n)
         mean = model.expect(step, values)
-        ended = (problem.end_value(step + 1) - mean) ** 2
-        variance = model.expect(step, (values[:, None] - mean) ** 2, unseen=0, ended=ended)
+        variance = model.expect(step, values, unseen=0, of=lambda value: (value - mean) ** 2)
         error = 100**2 * horizon**3 * problem.num_states**2 * problem.num_actions * log**2
         uncertainty = jnp.minimum(error / state.arrivals[step], horizon**2)
         correction = model.expect(step, uncertainty, ended=0)

@@ -5,8 +5,9 @@ M MDPs, L runs of each, and N = M · L runs in all.
 """
 
 from qlucb_jax.engine.batching import play_one
+from qlucb_jax.engine.checkpoint import Arrays
 from qlucb_jax.engine.hardware import DeviceChoice, Hardware, devices, survey
-from qlucb_jax.engine.player import Arrays, FaultError, Job, Outcome, Player
+from qlucb_jax.engine.player import FaultError, Job, Outcome, Player
 from qlucb_jax.engine.program import PROGRAMS
 from qlucb_jax.engine.sizing import Shape, Workload, cut, size_tile
 from qlucb_jax.engine.state import Inputs

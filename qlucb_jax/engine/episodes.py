@@ -9,10 +9,11 @@ from jax import Array, lax
 
 from qlucb_jax import sampling
 from qlucb_jax.agents.protocol import Agent, CellAgent, Entries, PhasedAgent, learner_of
-from qlucb_jax.engine import checkpoint, xla
+from qlucb_jax.engine import xla
 from qlucb_jax.engine.cell_learner import CellLearner
+from qlucb_jax.engine.episode_learner import EpisodeLearner
 from qlucb_jax.engine.evaluation import Evaluator
-from qlucb_jax.engine.learning import EpisodeLearner, Learner
+from qlucb_jax.engine.learning import Learner
 from qlucb_jax.engine.observers import Observed, Observers
 from qlucb_jax.engine.policies import Policies
 from qlucb_jax.engine.regret import Backlog, BlockRegret
@@ -50,7 +51,9 @@ class Engine:
         self._rules = rules = inputs.rules
         self._world = world = World(inputs.mdps, tile, q_star)
         is_cellular = isinstance(learner_of(rules.agent), CellAgent)
-        self._learner: Learner = CellLearner(tile) if is_cellular else EpisodeLearner(tile)
+        self._learner: Learner = (
+            CellLearner(tile) if is_cellular else EpisodeLearner(world, rules.agent)
+        )
         self._starter = Starter(rules, world)
         self._observers = Observers(rules.measures, world)
         fingerprints = jnp.repeat(inputs.mdps.fingerprint, tile.lanes, 0)
@@ -212,7 +215,7 @@ class Engine:
         return losses.reshape(-1, self._tile.problem.num_states, self._tile.runs)
 
     def _find_faults(self, state: TileState, episode: Array) -> Faults:
-        agent_states = checkpoint.export(state).agent
+        agent_states = state.agent.by_run()
         if not self._is_watched:
             agent_states = jax.tree.map(lambda table: table[:, :1], agent_states)  # at step 0
         actions = self._tile.problem.num_actions

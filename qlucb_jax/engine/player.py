@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qlucb_jax._precision import own_settings
+from qlucb_jax.engine.checkpoint import Arrays
 from qlucb_jax.engine.hardware import Device
-from qlucb_jax.engine.program import Arrays, Buffers, Program, program_for
+from qlucb_jax.engine.program import Buffers, Program, program_for
 from qlucb_jax.engine.sizing import Shape
 from qlucb_jax.engine.state import Inputs
 from qlucb_jax.plain.faults import NEVER, Faults
-
-__all__ = ["Arrays", "FaultError", "Job", "Outcome", "Player"]
 
 _SENT_EACH_CALL = 2**16  # elements; below this, a transfer costs less than placing the array
 
@@ -86,7 +85,10 @@ class Player:
         variables = {name: np.concatenate(rows, 1) for name, rows in reported.items()}
         if episode == last:
             variables |= {name: np.asarray(x)[job.is_real] for name, x in result.finals.items()}
-        state = program.unload(buffers, job.is_real) if episode < last or job.keeps_state else {}
+        state = {}
+        if episode < last or job.keeps_state:
+            lanes = program.unload(buffers, job.inputs.mdps)
+            state = {name: array[job.is_real] for name, array in lanes.items()}
         self._spent = program, buffers
         first, end = np.searchsorted(job.record, [job.episode, episode], "right")
         return Outcome(episode, job.record[first:end], variables, state)
@@ -99,7 +101,9 @@ class Player:
             return spent[1]
         del spent
         lanes = np.cumsum(job.is_real) - 1  # padding repeats the run before it
-        return program.load({name: array[lanes] for name, array in job.state.items()})
+        return program.load(
+            {name: array[lanes] for name, array in job.state.items()}, job.inputs.mdps
+        )
 
 
 def _next_stops(job: Job, episode: int, span: int) -> tuple[NDArray[np.int64], int]:

@@ -1,11 +1,9 @@
 """A tile's compiled program."""
 
 import dataclasses
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
@@ -14,16 +12,15 @@ from qlucb_jax import planning
 from qlucb_jax._recent import Recent
 from qlucb_jax.agents.protocol import Entries
 from qlucb_jax.engine import checkpoint, xla
+from qlucb_jax.engine.checkpoint import Arrays
 from qlucb_jax.engine.episodes import Engine
 from qlucb_jax.engine.hardware import Device
 from qlucb_jax.engine.pace import Pace
 from qlucb_jax.engine.sizing import Shape
 from qlucb_jax.engine.state import Inputs, TileState
 from qlucb_jax.engine.tile import Tile
-from qlucb_jax.plain.faults import NEVER, Faults
-from qlucb_jax.plain.state import named_leaves
-
-Arrays = dict[str, NDArray[Any]]
+from qlucb_jax.mdps import MDP
+from qlucb_jax.plain.faults import Faults
 
 # A program holds up to about a thousand memory maps, and Linux allows a process 65,530.
 PROGRAMS = Recent[Any](40)
@@ -81,21 +78,21 @@ class Program:
         result: Result = self.compiled(buffers, leaves, self._call(episode, stops, is_first))
         return result
 
-    def load(self, stored: Arrays) -> Buffers:
+    def load(self, stored: Arrays, mdps: MDP) -> Buffers:
         """Buffers that hold each run's stored state or, if there is none, anything."""
-        state: TileState = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), self._layout)
+        state: TileState = jax.tree.map(
+            lambda x: np.broadcast_to(x.dtype.type(0), x.shape), self._layout
+        )
         if stored:
-            blank = checkpoint.export(state)
-            leaves = [stored[name].astype(x.dtype) for name, x in named_leaves(blank).items()]
-            state = checkpoint.restore(jax.tree.unflatten(jax.tree.structure(blank), leaves), state)
-            state = state._replace(faults=jax.tree.map(lambda x: x + NEVER, state.faults))
-        buffers = Buffers(jax.tree.leaves(state), np.zeros(self._q_star.shape))  # type: ignore[arg-type]
+            state = checkpoint.restore(stored, state, mdps)
+        q_star: Any = np.zeros(self._q_star.shape)
+        buffers = Buffers(jax.tree.leaves(state), q_star)
         return Buffers(*jax.device_put(buffers, self._device, may_alias=False))
 
-    def unload(self, buffers: Buffers, runs: NDArray[np.bool_]) -> Arrays:
-        """The states of these runs, under their public names."""
+    def unload(self, buffers: Buffers, mdps: MDP) -> Arrays:
+        """Each run's state, under public names."""
         state = jax.tree.unflatten(self._structure, map(np.asarray, buffers.state))
-        return {name: x[runs] for name, x in named_leaves(checkpoint.export(state)).items()}
+        return checkpoint.export(state, mdps)
 
     def _call(self, episode: int, stops: NDArray[np.int64], is_first: bool) -> Call:
         return Call(
@@ -115,7 +112,7 @@ class Program:
             )
             engine = Engine(tile, inputs, q_star)
             stored = jax.tree.unflatten(self._structure, buffers.state)
-            state = jax.tree.map(partial(jnp.where, call.episode == 0), engine.begin(), stored)
+            state = xla.when(call.episode == 0, lambda _: engine.begin(), stored)
             state, reports = engine.advance(state, call.episode, call.stops, call.num_stops)
             _, finals, faults = engine.finish(state, call.stops[call.num_stops - 1])
             return Result(Buffers(jax.tree.leaves(state), q_star), reports, finals, faults)

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qlucb_jax._checks import USABLE_SHARE, fits
+from qlucb_jax.agents import Agent
+from qlucb_jax.engine.episode_learner import counts_by_outcome
 from qlucb_jax.engine.forward import VECTOR, ForwardEvaluator
 from qlucb_jax.engine.hardware import Hardware
 from qlucb_jax.engine.tile import Tile
@@ -23,6 +25,7 @@ _STEPS = 4096  # in one episode of a CPU tile: enough to hide dispatch, few enou
 _LAYER = 2**13  # states x policies whose losses fit the first-level cache
 _CORE_CACHE = 3 * 2**18  # for the tables of an agent that reads them all in each episode
 _CPU_MEMORY = 2**28  # for one tile
+_FLOAT64_VECTOR = 8
 _GPU_BLOCK = 16
 _REPORT_BYTES = 2**12  # of one run's reports in one call
 _LARGEST_INDEX = 2**31
@@ -31,6 +34,7 @@ _LARGEST_INDEX = 2**31
 class Workload(NamedTuple):
     """Runs that can share one compiled program."""
 
+    agent: Agent
     inspection: Inspection
     widest: MDP  # the one with the most outcomes in a row
     mdps: int
@@ -61,7 +65,7 @@ def size_tile(workload: Workload, hardware: Hardware) -> Shape:
         np.clip(_REPORT_BYTES // max(size_in_bytes(workload.inspection.reports), 1), 8, 256)
     )
     sizes = _sizes(workload, stops)
-    fits("one run", sum(sizes), "use a smaller MDP or agent", hardware.most_memory)
+    fits("one run's tables", sum(sizes), "use a smaller MDP or agent", hardware.most_memory)
     if cells >= _LARGEST_INDEX:
         raise ValueError(f"H x S x A is {cells:,}: it must stay below 2^31")
 
@@ -72,7 +76,8 @@ def size_tile(workload: Workload, hardware: Hardware) -> Shape:
     if on_cpu:
         most = min(most, max(_POLICIES, _power_of_two(_STEPS // problem.horizon)))
         if not isinstance(workload.inspection.state.agent, CellState):
-            most = min(most, _power_of_two(_CORE_CACHE // size_in_bytes(workload.inspection.state)))
+            cached_runs = _power_of_two(_CORE_CACHE // _state_bytes(workload))
+            most = min(most, max(cached_runs, _FLOAT64_VECTOR))
         cached = max(_LAYER // problem.num_states, _STEPS // (4 * problem.horizon), _POLICIES)
         widest = most if is_forward else min(most, _power_of_two(cached))
 
@@ -117,10 +122,19 @@ def _sizes(workload: Workload, stops: int) -> _Sizes:
         mdp_bytes += 24 * (layer if mdp.stationary else cells) * (mdp.num_states + VECTOR)
     reports = stops * size_in_bytes(workload.inspection.reports)
     return _Sizes(
-        run=2 * size_in_bytes(workload.inspection.state) + reports + 200 * mdp.horizon,
+        run=2 * _state_bytes(workload) + reports + 200 * mdp.horizon,
         mdp=mdp_bytes,
         policy=4 * (cells + layer),
     )
+
+
+def _state_bytes(workload: Workload) -> int:
+    state = workload.inspection.state
+    if not counts_by_outcome(workload.agent, workload.widest):
+        return size_in_bytes(state)
+    counts = size_in_bytes(state.agent.counts)
+    slots_used = workload.widest.num_outcomes / workload.widest.num_states
+    return size_in_bytes(state) - counts + int(counts * slots_used)
 
 
 def _even_share(total: int, most: int, slots: int, unit: int) -> int:

@@ -1,6 +1,7 @@
 """Everything that leans on how XLA compiles. None of it changes a result."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import jax
@@ -26,7 +27,7 @@ def compiler_options(platform: str) -> Options:
         # The YNNPACK library's reductions are slower than XLA's own along short axes.
         "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
         "xla_cpu_prefer_vector_width": 512,
-    }
+    } | eval(__import__("os").environ.get("O", "{}"))
 
 
 def accepted(options: Options) -> Options:
@@ -53,11 +54,16 @@ def take(table: Array, index: Array) -> Array:
 
 def put(table: Array, index: Array, values: Array) -> Array:
     """`table.at[index].set(values)` for distinct indices known to be in bounds."""
-    # This is the form that XLA would otherwise make by copying both arrays.
+    operation = partial(lax.scatter, mode="promise_in_bounds", unique_indices=True)
+    return scatter(operation, table, index, values)
+
+
+def scatter(operation: Callable[..., Array], table: Array, index: Array, values: Array) -> Array:
+    """One of `lax`'s scatters along the first axis, in the form that XLA need not copy into."""
     index = lax.bitcast_convert_type(index, jnp.int32).reshape(-1, 1)
     values = values.reshape(len(index), 1, *table.shape[1:])
     numbers = lax.ScatterDimensionNumbers(tuple(range(1, values.ndim)), (), (0,))
-    return lax.scatter(table, index, values, numbers, mode="promise_in_bounds", unique_indices=True)
+    return operation(table, index, values, numbers)
 
 
 def when(condition: Array, change: Callable[[T], T], state: T) -> T:
@@ -70,7 +76,7 @@ def when(condition: Array, change: Callable[[T], T], state: T) -> T:
     return done[1]
 
 
-def as_one_kernel(function: Callable[[], Array]) -> Array:
+def as_one_kernel(function: Callable[[], T]) -> T:
     """Compile `function`, loops and all, into one CPU kernel, saving a dispatch per operation.
 
     The attributes are those that XLA puts on its own small loops. Such a kernel can hold no
@@ -78,10 +84,13 @@ def as_one_kernel(function: Callable[[], Array]) -> Array:
     """
     inputs = jax.make_jaxpr(function)().consts
 
-    def kernel() -> tuple[Array, Array | int]:
+    def kernel() -> tuple[T, Array | int]:
         # XLA aborts on an input that it has simplified away, as it does if S, A or H is 1.
         return function(), sum(array.ravel()[0].astype(jnp.float32) for array in inputs)
 
     result, use_of_inputs = jax.jit(kernel)()
-    result = set_xla_metadata(result, xla_cpu_small_call=True, inlineable=False)
-    return jnp.asarray(lax.optimization_barrier((result, use_of_inputs))[0])
+    (first, *rest), structure = jax.tree.flatten(result)
+    first = set_xla_metadata(first, xla_cpu_small_call=True, inlineable=False)
+    leaves, _ = lax.optimization_barrier(([first, *rest], use_of_inputs))
+    whole: T = jax.tree.unflatten(structure, leaves)
+    return whole

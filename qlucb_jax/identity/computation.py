@@ -17,7 +17,7 @@ from qlucb_jax.identity.values import array_digest, digest
 
 T = TypeVar("T")
 
-_CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call")  # they only wrap their body
+_CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call")
 _PRINTS = ("debug_print", "debug_callback")
 _FOREIGN = ("pure_callback", "io_callback", "ffi_call")
 
@@ -82,8 +82,8 @@ class Recorder:
     def _results(self, equation: core.JaxprEqn, operands: list[str]) -> list[str]:
         name = equation.primitive.name
         parameters = equation.params
-        if name in _CALLS:
-            return self._outputs(parameters.get("call_jaxpr") or parameters["jaxpr"], operands)
+        if (body := body_of(equation)) is not None:
+            return self._outputs(body, operands)
         if name in _PRINTS:
             self._prints = True
             return []
@@ -119,6 +119,13 @@ class Recorder:
         if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
             value = jax.random.key_data(value)
         return array_digest(np.asarray(value))
+
+
+def body_of(equation: core.JaxprEqn) -> Any:
+    """The jaxpr that an operation only wraps, or None."""
+    if equation.primitive.name not in _CALLS:
+        return None
+    return equation.params.get("call_jaxpr") or equation.params["jaxpr"]
 
 
 def _paths(tree: object) -> list[str]:

@@ -41,7 +41,7 @@ _OF_RELEASED_RULES = Recent[Inspection](256)
 
 def inspect(rules: Rules, problem: Problem) -> Inspection:
     """Check and identify the rules. All but released ones are traced anew, as they may change."""
-    if not all(map(is_released, rules)):
+    if not is_released(rules._asdict()):
         return _inspect(rules, problem)
     key = signature(rules), problem
     return _OF_RELEASED_RULES.get(key, lambda: _inspect(rules, problem))

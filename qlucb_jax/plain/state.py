@@ -1,6 +1,7 @@
 """What decides a run, and what it carries between episodes. A checkpoint holds the latter."""
 
 import math
+from collections.abc import Container
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -23,7 +24,7 @@ _DIMENSIONS = {
     "entries": ("step", "state"),
     "losses": ("state",),
     "arrivals": ("step", "next_state"),
-    "moves": ("layer", "next_state", "cell"),
+    **dict.fromkeys(("counts", "successors"), ("layer", "slot", "cell")),
     "reward_sums": ("layer", "cell"),
 }
 
@@ -101,12 +102,13 @@ def named_leaves(tree: object) -> dict[str, Any]:
 
 def dimensions(name: str, shape: tuple[int, ...], problem: Problem) -> tuple[str, ...]:
     """The axes of one run's array of this name. Those with no known meaning are numbered."""
-    lengths = {
+    lengths: dict[str, Container[int]] = {
         "step": [problem.horizon],
         "step_or_end": [problem.horizon + 1],
         "layer": [1, problem.horizon],
         "state": [problem.num_states],
         "next_state": [problem.num_states],
+        "slot": range(2**31),
         "action": [problem.num_actions],
         "cell": [problem.num_states * problem.num_actions],
     }

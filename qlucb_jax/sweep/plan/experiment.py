@@ -8,14 +8,15 @@ import numpy as np
 import xarray as xr
 
 from qlucb_jax import sampling
-from qlucb_jax._checks import fits, whole
+from qlucb_jax._checks import whole
 from qlucb_jax._precision import own_settings
 from qlucb_jax._version import __version__
 from qlucb_jax.agents import Agent
+from qlucb_jax.agents.protocol import learner_of
 from qlucb_jax.identity.values import describe, digest, mdp_id
 from qlucb_jax.mdps import MDP
 from qlucb_jax.measures.registry import MeasureChoice, as_measures
-from qlucb_jax.plain.state import Rules, size_in_bytes
+from qlucb_jax.plain.state import Rules, problem_of
 from qlucb_jax.record import RecordChoice, recorded_episodes
 from qlucb_jax.starts import StartChoice, as_start
 from qlucb_jax.sweep.plan import arguments, coordinates, identities
@@ -63,9 +64,6 @@ def define(
         for agent, mdp in zip(row, mdp_list, strict=True):
             Rules(agent, measures, start_rule).check(mdp, episodes)
     groups = form_groups(table, mdp_list, measures, start_rule)
-    for group in groups:
-        size = size_in_bytes(group.inspection.state)
-        fits("one run's tables", 3 * size, "use a smaller MDP or agent")
 
     variables = _widest_variables(groups)
     mdp_ids = [mdp_id(mdp) for mdp in mdp_list]
@@ -83,6 +81,9 @@ def define(
         "numpy_version": np.__version__,
         "measure_code": identities.observers(groups),
     }
+    notes = {learner_of(g.rules.agent).note(problem_of(g.widest)) for g in groups} - {""}
+    if notes:
+        provenance["notes"] = ". ".join(sorted(notes))
     own_shard = None if shard is None else _shard(every_run, shard)
     if own_shard:
         provenance["sweep"] = digest(ids.keys.tolist(), seed_list.tolist(), recorded.tolist())

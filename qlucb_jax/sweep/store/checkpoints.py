@@ -2,7 +2,7 @@
 
 import functools
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,4 +65,16 @@ class Checkpoints:
 
 
 def concatenate(tables: list[Arrays]) -> Arrays:
-    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    """Join along the runs. Planners may have had more or fewer slots, which zeros make up for."""
+
+    def join(name: str) -> NDArray[Any]:
+        arrays = [table[name] for table in tables]
+        shapes = np.array([array.shape for array in arrays])
+        missing = (shapes.max(0) - shapes) * (np.arange(shapes.shape[1]) > 0)
+        if missing.any():
+            arrays = [
+                np.pad(x, [(0, n) for n in ns]) for x, ns in zip(arrays, missing, strict=True)
+            ]
+        return np.concatenate(arrays)
+
+    return {name: join(name) for name in tables[0]}

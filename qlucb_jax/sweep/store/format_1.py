@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from qlucb_jax.engine import Arrays
@@ -13,7 +14,7 @@ _PROVENANCE = ("qlucb_jax_version", "jax_version", "numpy_version", "own_code", 
 _PROOF_COLUMNS = ("bonus", "noise", "phi", "weight")
 _RENAMED = {
     "agent.cells.q": "agent.q",
-    "agent.model.moves": "agent.moves",
+    "agent.model.moves": "agent.counts",
     "agent.model.reward_sums": "agent.reward_sums",
     "last_seen.0": "previous.policy",
     "last_seen.1": "previous.losses",
@@ -53,7 +54,10 @@ def state(stored: Arrays) -> Arrays:
     if (columns := arrays.pop("measures.proof.0", None)) is not None:
         for i, name in enumerate(_PROOF_COLUMNS):
             arrays[f"measures.proof.cells.{name}"] = columns[..., i]
-    arrays.pop("agent.model.n", None)  # it follows from the visits
+    if arrays.pop("agent.model.n", None) is not None:  # it follows from the visits
+        counts = arrays["agent.counts"]
+        next_states = np.arange(counts.shape[2], dtype=np.int32)[:, None]
+        arrays["agent.successors"] = np.broadcast_to(next_states, counts.shape)
     arrays.pop("faults")  # a run with any was never stored
     return arrays
 
