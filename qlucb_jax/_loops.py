@@ -27,6 +27,19 @@ def row_max(table: Array) -> Array:
     return fold(table.shape[-1], lambda i, top: jnp.maximum(top, table[..., i]), table[..., 0])
 
 
+def row_argmax(table: Array) -> Array:
+    """The first position of the maximum. Unlike `argmax`, it compiles to no branches."""
+
+    def consider(i: Index, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        top, best = carry
+        value = table[..., i + 1]
+        is_better = value > top
+        return jnp.where(is_better, value, top), jnp.where(is_better, jnp.int32(i + 1), best)
+
+    first = table[..., 0], jnp.zeros(table.shape[:-1], jnp.int32)
+    return fold(table.shape[-1] - 1, consider, first)[1]
+
+
 def row_sum(table: Array) -> Array:
     zeros = jnp.zeros_like(table[..., 0])
     return fold(table.shape[-1], lambda i, total: total + table[..., i], zeros)

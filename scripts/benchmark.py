@@ -11,6 +11,7 @@ SECTIONS = {
     "workloads": peers.workloads,
     "planners": peers.planners,
     "ten-seeds": peers.ten_seeds,
+    "pilot": scale.pilot,
     "drawn": peers.drawn_shapes,
     "extreme": peers.extreme_shapes,
     "settled": peers.settled,

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from qlucb_jax._checks import one_of, within
-from qlucb_jax._loops import first_at_least, nth_marked, row_max, row_sum
+from qlucb_jax._loops import first_at_least, nth_marked, row_argmax, row_max, row_sum
 from qlucb_jax._settings import Settings
 
 Entries = dict[str, Any]  # named arrays, kept for one cell (h, x, a) or one state (h, x)
@@ -196,7 +196,7 @@ def learner_of(agent: Agent) -> Agent:
 def greedy(q: Array, ties: str, key: Array, tolerance: float = 0.0) -> Array:
     """A best action along the last axis. Values within `tolerance` of the maximum tie."""
     if ties == "first" and not tolerance:
-        return lax.argmax(q, q.ndim - 1, jnp.int32)
+        return row_argmax(q)
     least = row_max(q) - tolerance
     if ties == "first":
         return first_at_least(q, least)

@@ -10,6 +10,7 @@ from qlucb_jax.engine.hardware import DeviceChoice, Hardware, devices, survey
 from qlucb_jax.engine.player import FaultError, Job, Outcome, Player
 from qlucb_jax.engine.program import PROGRAMS
 from qlucb_jax.engine.sizing import Shape, Workload, cut, size_tile
+from qlucb_jax.engine.spares import release_memory
 from qlucb_jax.engine.state import Inputs
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "cut",
     "devices",
     "play_one",
+    "release_memory",
     "size_tile",
     "survey",
 ]

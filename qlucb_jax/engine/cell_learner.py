@@ -1,19 +1,20 @@
 """Update a tile of CellAgents, at all H visited cells at once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from qlucb_jax import sampling
 from qlucb_jax._loops import row_max
 from qlucb_jax.agents.protocol import CellAgent, Entries, Visit, as_entries
+from qlucb_jax.engine import xla
 from qlucb_jax.engine.learning import CellUpdate, Learned
-from qlucb_jax.engine.policies import Policies, as_policies
+from qlucb_jax.engine.policies import Actions, Policies, as_policies
 from qlucb_jax.engine.state import Play
-from qlucb_jax.engine.tile import Axes, Tile, move_axis, next_step, where_runs
+from qlucb_jax.engine.tile import Axes, Tile, move_axis, where_runs
 from qlucb_jax.identity.released import package_is_unchanged
 from qlucb_jax.plain import faults
 from qlucb_jax.plain.cells import CellState
@@ -47,6 +48,25 @@ class CellTables(NamedTuple):
             cells=cells,
             entries=entries,
         )
+
+
+class _Written(NamedTuple):
+    """The visited cells after their update. Every leaf is `[H, N, ...]`."""
+
+    row: Array  # the position in a table [H, S, N]
+    index: Array  # and in one [H, S, N, A]
+    cell: Entries
+    count: Array
+
+
+class _Settled(NamedTuple):
+    """The new tables, and what they hold for the visited states, as `[H, N, ...]`."""
+
+    tables: CellTables
+    q: Array
+    entries: Entries
+    choices: Array
+    changed: Array
 
 
 class CellLearner:
@@ -105,35 +125,85 @@ class CellLearner:
             reward=play.rewards,
             next_state=play.next_states.astype(jnp.int32),
             t=(count + 1).astype(float),
-            next_value=tile.apart(next_step(v)),
+            next_value=tile.apart(tile.next_step(v)),
             next_values=self._value_table(agents, state)[1:].swapaxes(1, 2),
             entries=entries,
-            next_entries=next_step(entries),
+            next_entries=tile.next_step(entries),
             key=visit_keys,
         )
 
         cell = tile.apart(tile.each_step(_update_cell, agents, (cell, visits)))
-        cells, counts = tile.write((state.cells, state.visits), index, Axes.CELL, (cell, count + 1))
-        q = tile.read(cells["q"], row, Axes.STATE)
-        entries, choices = tile.apart(tile.each_step(_update_state, agents, (q, visits, act_keys)))
-        policies, changed = state.policies.choose(tile, play, row, choices)
+        written = _Written(row, index, cell, count + 1)
+        settle = self._settle_in_turn if tile.in_one_kernel else self._settle_at_once
+        settled = settle(agents, state, written, play, visits, act_keys)
         return Learned(
-            state=CellTables(
-                policies=policies,
-                cells=cells,
-                visits=counts,
-                entries=tile.write(state.entries, row, Axes.STATE, entries),
-            ),
-            changed=changed,
-            faults=self._faults(cell, entries, choices, episode),
+            state=settled.tables,
+            changed=settled.changed,
+            faults=self._faults(cell, settled.entries, settled.choices, episode),
             update=CellUpdate(
                 cell=index,
                 t=visits.t,
                 new_q=cell["q"],
-                new_v=self._values(agents, row_max(q), entries),
+                new_v=self._values(agents, row_max(settled.q), settled.entries),
                 v=v,
             ),
         )
+
+    def _settle_at_once(
+        self,
+        agents: CellAgent,
+        old: CellTables,
+        new: _Written,
+        play: Play,
+        visits: Visit,
+        keys: Array,
+    ) -> _Settled:
+        """Write the new cells, and then the entries and choices of their states."""
+        tile = self._tile
+        cells, counts = tile.write(
+            (old.cells, old.visits), new.index, Axes.CELL, (new.cell, new.count)
+        )
+        q = tile.read(cells["q"], new.row, Axes.STATE)
+        entries, choices = tile.apart(tile.each_step(_update_state, agents, (q, visits, keys)))
+        policies, changed = old.policies.choose(tile, play, new.row, choices)
+        tables = CellTables(
+            policies, cells, counts, tile.write(old.entries, new.row, Axes.STATE, entries)
+        )
+        return _Settled(tables, q, entries, choices, changed)
+
+    def _settle_in_turn(
+        self,
+        agents: CellAgent,
+        old: CellTables,
+        new: _Written,
+        play: Play,
+        visits: Visit,
+        keys: Array,
+    ) -> _Settled:
+        """The same in one loop over the visits, since a kernel can hold no scatter."""
+        tile = self._tile
+        by_visit = jax.tree.map(lambda x: lax.collapse(x, 0, 2), (new, visits, keys))
+        tables = (old.cells, old.visits), (old.entries, old.policies.table)
+        flat = jax.tree.map(
+            lambda axes, part: jax.tree.map(lambda x: lax.collapse(x, 0, axes), part),
+            (Axes.CELL, Axes.STATE),
+            tables,
+        )
+
+        def settle(i: Array, flat: Any) -> Any:
+            own, visit, key = xla.item(by_visit, i)
+            of_cells = xla.set_item(flat[0], own.index, (own.cell, own.count))
+            q = xla.item(of_cells[0]["q"].reshape(-1, self._problem.num_actions), own.row)
+            chosen = _update_state(visit.step, xla.item(agents, i % tile.runs), (q, visit, key))
+            return of_cells, xla.set_item(flat[1], own.row, chosen)
+
+        flat = lax.fori_loop(jnp.uint32(0), jnp.uint32(new.row.size), settle, flat)
+        (cells, counts), (entries, actions) = jax.tree.map(
+            lambda x, like: x.reshape(like.shape), flat, tables
+        )
+        q, own_entries, choices = tile.read((cells["q"], entries, actions), new.row, Axes.STATE)
+        tables = CellTables(Actions(actions), cells, counts, entries)
+        return _Settled(tables, q, own_entries, choices, choices != play.actions)
 
     def view(self, agents: CellAgent, state: CellTables) -> CellState:
         return state.by_run()._replace(v=move_axis(self._value_table(agents, state), RUN_AXIS, 0))

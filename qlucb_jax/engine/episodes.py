@@ -1,10 +1,12 @@
 """The loop over episodes."""
 
+from functools import partial
 from typing import NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from qlucb_jax import sampling
@@ -31,7 +33,6 @@ from qlucb_jax.plain.learner import AgentState, LearnerState
 class _Loop(NamedTuple):
     state: TileState
     episode: Array  # episodes played
-    last_change: Array  # the latest episode after which any policy changed
     backlog: Backlog | None
 
 
@@ -58,7 +59,7 @@ class Engine:
         self._observers = Observers(rules.measures, world)
         fingerprints = jnp.repeat(inputs.mdps.fingerprint, tile.lanes, 0)
         streams = jax.vmap(sampling.run_stream, out_axes=1)(inputs.key_words, fingerprints)
-        self._streams = tile.apart(streams)
+        self._streams = lax.optimization_barrier(streams)
         # A released agent can go wrong only through its settings, and then does so at every step
         # for good. Any other is watched in each episode, since a NaN may be overwritten.
         self._is_watched = not is_released(rules.agent)
@@ -68,20 +69,22 @@ class Engine:
         self._precise: Evaluator | None = None
         self._blocks: BlockRegret | None = None
         if rules.needs_losses or rules.start_sees_policy:
-            self._precise = Evaluator(world, float)
+            self._precise = Evaluator(world, tile, float)
         elif any(measure.needs_regret for measure in rules.measures.values()):
-            self._blocks = BlockRegret(world, uses_own_start=rules.start is None)
+            blank = jax.eval_shape(lambda: self._learner.policies(self._blank_agents()))
+            self._blocks = BlockRegret(
+                world, is_stochastic=blank.is_stochastic, has_own_start=rules.start is None
+            )
 
     def begin(self) -> TileState:
-        first = jnp.int32(1)
-        agent_state = self._learner.init(self._phase(first), self._origins(first))
+        agent_state = self._blank_agents()
         state = TileState(
             agent=agent_state,
             measures={},
             regret=jnp.zeros(self._tile.runs),
             episode_gap=jnp.zeros(self._tile.runs),
             previous=self._starter.blank(self._learner.policies(agent_state)),
-            faults=Faults(first, first, {}),
+            faults=Faults(jnp.int32(0), jnp.int32(0), {}),
         )
         return state._replace(
             measures=self._observers.init(self._context(state, jnp.int32(0))),
@@ -96,6 +99,7 @@ class Engine:
         def to_stop(i: Array, carry: tuple[_Loop, Entries]) -> tuple[_Loop, Entries]:
             loop, reports = carry
             stop = stops[i]
+
             loop = lax.while_loop(
                 lambda at: at.episode < stop, lambda at: self._block(at, stop), loop
             )
@@ -106,7 +110,7 @@ class Engine:
         rows = jax.eval_shape(self._report, state, episode)
         reports = {name: jnp.zeros((len(stops), *x.shape), x.dtype) for name, x in rows.items()}
         backlog = self._blocks.empty(self._learner.policies(state.agent)) if self._blocks else None
-        loop = _Loop(state=state, episode=episode, last_change=episode, backlog=backlog)
+        loop = _Loop(state=state, episode=episode, backlog=backlog)
         loop, reports = lax.fori_loop(0, count, to_stop, (loop, reports))
         return loop.state, reports
 
@@ -123,11 +127,20 @@ class Engine:
             return learned, finals, state.faults
         return learned, finals, state.faults.joined(self._find_faults(state, episode))
 
+    def _blank_agents(self) -> AgentState:
+        return self._learner.init(self._phase(jnp.int32(1)), self._origins(jnp.int32(1)))
+
     def _report(self, state: TileState, episode: Array) -> Entries:
         return self._observers.collect("report", state.measures, self._context(state, episode))
 
     def _block(self, loop: _Loop, stop: Array) -> _Loop:
-        if self._tile.block == 1 or self._blocks is None:
+        if self._tile.in_one_kernel:
+            most = self._tile.block if self._blocks else stop
+            count = jnp.minimum(stop - loop.episode, most).astype(jnp.uint32)
+            loop = xla.as_one_kernel(
+                partial(lax.fori_loop, np.uint32(0), count, self._episode), loop
+            )
+        elif self._tile.block == 1 or self._blocks is None:
             count = jnp.uint32(1)
             loop = self._episode(jnp.uint32(0), loop)
         else:
@@ -135,7 +148,7 @@ class Engine:
             loop = lax.fori_loop(jnp.uint32(0), count, self._episode, loop)
         if self._blocks is None or loop.backlog is None:
             return loop
-        backlog, terms = self._blocks.settle(loop.backlog, count, loop.episode, loop.last_change)
+        backlog, terms = self._blocks.settle(loop.backlog, count)
         state = loop.state._replace(
             regret=loop.state.regret + terms.sum(0), episode_gap=terms[count - 1]
         )
@@ -153,9 +166,12 @@ class Engine:
         state, start = self._starter.choose(loop.state, policies, losses, origins, number)
         backlog = loop.backlog
         if self._blocks is not None and backlog is not None:
+            if isinstance(self._rules.agent, PhasedAgent):
+                everywhere = jnp.broadcast_to(restart.restarted, (tile.problem.horizon, tile.runs))
+                backlog = self._blocks.note(backlog, everywhere)
             backlog = self._blocks.add(backlog, slot, policies, start)
         # Unless all that reads this policy comes before its update, XLA copies it to be safe.
-        start, losses, backlog = lax.optimization_barrier((start, losses, backlog))
+        start, (losses, backlog) = tile.after(start, (losses, backlog))
         play = self._world.play(policies, start, origins)
         learned = self._learner.learn(agents, restart.agent_state, play, origins, number)
         state = state._replace(agent=learned.state)
@@ -179,10 +195,9 @@ class Engine:
         )
         context = self._context(state, number, agents)
         state = state._replace(measures=self._observers.update(state.measures, context, observed))
-        # Among a GPU's many runs some policy always changes, and asking costs kernels.
-        has_changed = restart.restarted.any() | learned.changed.any() if tile.on_cpu else True
-        last_change = jnp.where(has_changed, number, loop.last_change)
-        return _Loop(state=state, episode=number, last_change=last_change, backlog=backlog)
+        if self._blocks is not None and backlog is not None:
+            backlog = self._blocks.note(backlog, learned.changed)
+        return _Loop(state=state, episode=number, backlog=backlog)
 
     def _restart(self, state: AgentState, agents: Agent, origins: Array, number: Array) -> _Restart:
         unchanged = _Restart(state, jnp.bool_(False), jnp.zeros(self._tile.runs, jnp.int32))

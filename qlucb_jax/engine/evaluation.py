@@ -19,6 +19,7 @@ from qlucb_jax import planning
 from qlucb_jax._loops import Index, fold
 from qlucb_jax.engine import xla
 from qlucb_jax.engine.policies import Policies
+from qlucb_jax.engine.tile import Tile
 from qlucb_jax.engine.world import World
 from qlucb_jax.mdps import MDP
 
@@ -47,9 +48,9 @@ class _Tail(NamedTuple):
 class Evaluator:
     """Policies here have the axes `[G, P]` in place of `[S, N]`."""
 
-    def __init__(self, world: World, dtype: DTypeLike) -> None:
+    def __init__(self, world: World, tile: Tile, dtype: DTypeLike) -> None:
         mdps = world.mdps
-        self._tile = world.tile
+        self._tile = tile
         self._dtype = dtype
         self._is_dense = planning.has_wide_rows(mdps)
         self._tail = None if mdps.tail is None else _merged_tail(mdps, dtype)

@@ -1,4 +1,4 @@
-"""Exact evaluation from a fixed start, as Σ_h (the distribution of x_h) · (V* − Q*)_h[π].
+"""Exact evaluation from given starts, as Σ_h (the distribution of x_h) · (V* − Q*)_h[π].
 
 States lie along the last axis, so each policy reads only the rows of its own actions. That is less
 work than `evaluation` when rows are dense and actions many. One more column collects the gaps.
@@ -13,15 +13,20 @@ from qlucb_jax import planning
 from qlucb_jax._loops import Index, fold
 from qlucb_jax.engine import xla
 from qlucb_jax.engine.evaluation import merge
+from qlucb_jax.engine.tile import Tile
 from qlucb_jax.engine.world import World
 from qlucb_jax.mdps import MDP
 
 VECTOR = 16  # float32 values in the widest CPU register
 
 
+def backward_nanoseconds(mdps: MDP) -> float:
+    return mdps.num_actions * min(0.022 * mdps.num_outcomes, 0.03 + 0.008 * mdps.num_states)
+
+
 class ForwardEvaluator:
-    def __init__(self, world: World) -> None:
-        self._tile = world.tile
+    def __init__(self, world: World, tile: Tile) -> None:
+        self._tile = tile
         states = world.mdps.num_states
         self._gaps = merge(world.gaps).astype(jnp.float32).reshape(world.mdps.horizon, -1, 1)
         moves = merge(planning.transition_matrix(world.mdps, jnp)).astype(jnp.float32)
@@ -34,12 +39,11 @@ class ForwardEvaluator:
     @staticmethod
     def is_faster(mdps: MDP) -> bool:
         """Compare the nanoseconds that each way was measured to take for one state of a policy."""
-        states = mdps.num_states
-        backward = mdps.num_actions * min(0.022 * mdps.num_outcomes, 0.03 + 0.008 * states)
-        return mdps.tail is None and 0.2 + 0.35 * (states // VECTOR + 1) < backward
+        forward = 0.2 + 0.35 * (mdps.num_states // VECTOR + 1)
+        return mdps.tail is None and forward < backward_nanoseconds(mdps)
 
     def at_first_step(self, policies: Array, starts: Array) -> Array:
-        """W_0 `[M, P]` of actions `[H, G, P]`, in each MDP's one of `starts`."""
+        """W_0 `[M, P]` of actions `[H, G, P]`, each from its one of `starts` `[M, P]`."""
         chex.assert_rank(policies, 3)
         tile = self._tile
         layers, cells, columns = self._rows.shape
@@ -66,7 +70,9 @@ class ForwardEvaluator:
             return spread(mass, table, chosen), table
 
         table = self._rows.reshape(-1, columns)
-        mass = tile.apart(xla.take(table, first_row[starts] + policies[0, starts]))
+        rows = starts * tile.mdps + jnp.arange(tile.mdps, dtype=jnp.uint32)[:, None]
+        first_cells = rows * tile.problem.num_actions + jnp.take_along_axis(policies[0], rows, 0)
+        mass = tile.apart(xla.take(table, first_cells))
         if last > 0:
             mass, _ = lax.fori_loop(np.uint32(1), np.uint32(last), forward, (mass, table), unroll=2)
             mass = spread(mass, self._last_rows, first_row + policies[last])

@@ -14,7 +14,7 @@ from qlucb_jax.engine.cell_learner import RUN_AXIS
 from qlucb_jax.engine.learning import CellUpdate, trajectories
 from qlucb_jax.engine.policies import Policies
 from qlucb_jax.engine.state import Play
-from qlucb_jax.engine.tile import Axes, move_axis, next_step
+from qlucb_jax.engine.tile import Axes, move_axis
 from qlucb_jax.engine.world import World
 from qlucb_jax.measures import CellMeasure, Context, Episode, Measure, Step
 from qlucb_jax.plain import observing
@@ -149,7 +149,9 @@ class Observers:
         world = self._world
         v_star = world.at_states(world.v_star, observed.play)
         loss = jnp.full_like(v_star, jnp.nan) if observed.losses is None else observed.losses
-        next_v, next_v_star, next_loss = self._tile.apart(next_step((update.v, v_star, loss)))
+        next_v, next_v_star, next_loss = self._tile.apart(
+            self._tile.next_step((update.v, v_star, loss))
+        )
         return Step(
             step=jnp.broadcast_to(self._tile.step_index().astype(jnp.int32), loss.shape),
             episode=jnp.broadcast_to(context.episode, loss.shape),

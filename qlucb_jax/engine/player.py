@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qlucb_jax._precision import own_settings
+from qlucb_jax.engine import spares
 from qlucb_jax.engine.checkpoint import Arrays
 from qlucb_jax.engine.hardware import Device
 from qlucb_jax.engine.program import Buffers, Program, program_for
@@ -51,7 +52,6 @@ class Player:
 
     def __init__(self, device: Device) -> None:
         self.device = device
-        self._spent: tuple[Program, Buffers] | None = None
 
     def play(self, job: Job, go_on: Callable[[int], bool]) -> Outcome:
         """Play until the end, or until `go_on(episodes just played)` is false."""
@@ -60,7 +60,7 @@ class Player:
 
     def _play(self, job: Job, go_on: Callable[[int], bool]) -> Outcome:
         program = program_for(job.program_key, job.shape, job.inputs, self.device)
-        buffers = self._buffers(program, job)
+        buffers = _buffers(program, job)
         leaves = [
             jax.device_put(leaf, self.device) if np.size(leaf) > _SENT_EACH_CALL else leaf
             for leaf in jax.tree.leaves(job.inputs)
@@ -89,21 +89,17 @@ class Player:
         if episode < last or job.keeps_state:
             lanes = program.unload(buffers, job.inputs.mdps)
             state = {name: array[job.is_real] for name, array in lanes.items()}
-        self._spent = program, buffers
+        spares.give(program, buffers)
         first, end = np.searchsorted(job.record, [job.episode, episode], "right")
         return Outcome(episode, job.record[first:end], variables, state)
 
-    def _buffers(self, program: Program, job: Job) -> Buffers:
-        """The last job's buffers if they serve, since fresh memory costs a fault a page."""
-        spent = self._spent
-        self._spent = None
-        if spent is not None and spent[0] is program and not job.state:
-            return spent[1]
-        del spent
-        lanes = np.cumsum(job.is_real) - 1  # padding repeats the run before it
-        return program.load(
-            {name: array[lanes] for name, array in job.state.items()}, job.inputs.mdps
-        )
+
+def _buffers(program: Program, job: Job) -> Buffers:
+    if (spare := spares.take(program)) is not None and not job.state:
+        return spare
+    del spare
+    lanes = np.cumsum(job.is_real) - 1  # padding repeats the run before it
+    return program.load({name: x[lanes] for name, x in job.state.items()}, job.inputs.mdps)
 
 
 def _next_stops(job: Job, episode: int, span: int) -> tuple[NDArray[np.int64], int]:

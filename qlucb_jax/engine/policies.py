@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from qlucb_jax._loops import Index, fold
 from qlucb_jax.engine import xla
@@ -111,7 +111,7 @@ class Probabilities(Policies):
         index = tile.row(layers, play.states[:, None])
         weights = choices.swapaxes(1, 2)
         changed = (tile.read(self.table, index, Axes.CELL) != weights).any(1)
-        index, changed = lax.optimization_barrier((index, changed))  # read first, or XLA copies
+        index, changed = tile.together((index, changed))  # read first, or XLA copies
         return self.map(lambda table: tile.write(table, index, Axes.CELL, weights)), changed
 
     def average(self, value_of: Callable[[Index], Array], actions: int) -> Array:

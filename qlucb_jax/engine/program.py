@@ -63,7 +63,9 @@ class Program:
         try:
             self.compiled = self._compile(shape.tile, inputs, options)
         except jax.errors.JaxRuntimeError:  # this XLA may lack an option or the kernel attribute
-            tile = dataclasses.replace(shape.tile, owns_compiler=False)
+            tile = dataclasses.replace(
+                shape.tile, owns_compiler=False, in_one_kernel=False, evaluates_lazily=False
+            )
             self.compiled = self._compile(tile, inputs, xla.accepted(options))
 
     def advance(

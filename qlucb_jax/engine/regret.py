@@ -1,98 +1,204 @@
-"""Regret, from the policies of a block of episodes evaluated together."""
+"""Regret, from the policies of a block of episodes.
 
+Where policies change often, a block's are kept and evaluated together, in wide vectors. Where they
+change little, each episode evaluates only what changed. Each block takes the way that would have
+been the faster for the last.
+"""
+
+import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
+from qlucb_jax._loops import row_max
 from qlucb_jax.engine import xla
 from qlucb_jax.engine.evaluation import Evaluator
-from qlucb_jax.engine.forward import ForwardEvaluator
+from qlucb_jax.engine.forward import VECTOR, ForwardEvaluator, backward_nanoseconds
+from qlucb_jax.engine.lazy import Cache, LazyEvaluator
 from qlucb_jax.engine.policies import Policies
 from qlucb_jax.engine.world import World
+
+
+class Changes(NamedTuple):
+    """What lazy evaluation keeps."""
+
+    cache: Cache
+    terms: Array  # [B, N]
+    is_lazy: Array  # whether this block is evaluated so
+    steps: Array  # [N]: those that it takes, or would take, for this block
 
 
 class Backlog(NamedTuple):
     """A block of episodes that await evaluation, and the last block's results."""
 
-    policies: Policies  # with the axes [G, B, L] in place of [S, N]
+    policies: Policies | None  # flattened. A block of one episode is evaluated as it stands
     starts: Array  # [B, N]
     losses: Array  # [G or M, B · L]
     last_slot: Array  # the slot in `losses` of the latest policy evaluated
-    last_episode: Array  # the episode in which that policy was played
+    is_stale: Array  # whether any policy has changed since that one
+    was_changed: Array  # whether any changed since the latest was taken in
+    changes: Changes | None
 
 
 class BlockRegret:
-    """Regret for a block of episodes at a time: wide vectors from few runs, and few launches."""
-
-    def __init__(self, world: World, uses_own_start: bool) -> None:
-        self._tile = world.tile
-        self._backward = Evaluator(world, jnp.float32)
-        self._forward: ForwardEvaluator | None = None
+    def __init__(self, world: World, *, is_stochastic: bool, has_own_start: bool) -> None:
+        mdps = world.mdps
+        self._tile = tile = world.tile
+        self._keeps_policies = tile.block > 1 or tile.in_one_kernel
+        self._lazy = LazyEvaluator(world) if tile.evaluates_lazily else None
         self._rows: Array | None = None
-        starts = world.mdps.start_states
         # With one start, the first step needs only that state's row.
-        if uses_own_start and starts.shape[1] == 1 and world.mdps.tail is None:
-            self._rows = starts[:, 0] * len(starts) + jnp.arange(len(starts))
-            if ForwardEvaluator.is_faster(world.mdps):
-                self._forward = ForwardEvaluator(world)
+        if has_own_start and mdps.start_states.shape[1] == 1 and mdps.tail is None:
+            self._rows = mdps.start_states[:, 0] * tile.mdps + jnp.arange(tile.mdps)
+        outside = dataclasses.replace(tile, in_one_kernel=False)  # where blocks are evaluated
+        self._forward: ForwardEvaluator | None = None
+        if not is_stochastic and ForwardEvaluator.is_faster(mdps):
+            self._forward = ForwardEvaluator(world, outside)
+        else:
+            self._backward = Evaluator(world, outside, jnp.float32)
+        self._is_one_row = self._forward is not None or self._rows is not None
+
+        # The nanoseconds that each way was measured to take for one state of a policy.
+        keeping = 0.03 + 0.5 / tile.lanes if self._keeps_policies else 0
+        vectors = backward_nanoseconds(mdps) * max(VECTOR / (tile.block * tile.lanes), 1)
+        self._lazy_share = (keeping + vectors) / (0.5 + 0.45 * mdps.num_outcomes)
 
     def empty(self, policies: Policies) -> Backlog:
         tile = self._tile
-        rows = tile.mdps * (tile.problem.num_states if self._rows is None else 1)
+        rows = tile.mdps * (1 if self._is_one_row else tile.problem.num_states)
+        changes = None
+        if self._lazy is not None:
+            changes = Changes(
+                cache=self._lazy.empty(),
+                terms=jnp.zeros((tile.block, tile.runs), jnp.float32),
+                is_lazy=jnp.bool_(False),
+                steps=jnp.zeros(tile.runs, jnp.uint32),
+            )
         return Backlog(
-            policies=self._as_slot(policies).map(
-                lambda slot: jnp.zeros((*slot.shape[:-2], tile.block, tile.lanes), slot.dtype)
-            ),
+            policies=policies.narrowed().map(self._no_policies) if self._keeps_policies else None,
             starts=jnp.zeros((tile.block, tile.runs), jnp.uint32),
             losses=jnp.zeros((rows, tile.block * tile.lanes), jnp.float32),
             last_slot=jnp.uint32(0),
-            last_episode=jnp.int32(0),
+            is_stale=jnp.bool_(True),
+            was_changed=jnp.bool_(False),
+            changes=changes,
         )
 
     def add(self, backlog: Backlog, slot: Array, policies: Policies, start: Array) -> Backlog:
-        update = lax.dynamic_update_slice_in_dim
-        new = self._as_slot(policies).table
-        return backlog._replace(
-            policies=backlog.policies.map(lambda table: update(table, new, slot, table.ndim - 2)),
-            starts=update(backlog.starts, start[None], slot, 0),
+        """Take in the policies that are about to be played."""
+        backlog = backlog._replace(
+            starts=xla.set_item(backlog.starts, slot, start),
+            is_stale=backlog.is_stale | backlog.was_changed,
+            was_changed=jnp.bool_(False),
+        )
+        if (lazy := self._lazy) is not None and (changes := backlog.changes) is not None:
+
+            def evaluate(carry: tuple[Cache, Array]) -> tuple[Cache, Array]:
+                cache = lazy.evaluate(carry[0], policies.table, start)
+                return cache, xla.set_item(carry[1], slot, cache.terms)
+
+            cache, terms = xla.when(changes.is_lazy, evaluate, (changes.cache, changes.terms))
+            backlog = backlog._replace(changes=changes._replace(cache=cache, terms=terms))
+        if backlog.policies is None:
+            by_mdp = policies.map(lambda x: x.reshape(*x.shape[:-2], -1, self._tile.lanes))
+            return self._evaluated(backlog, lambda: by_mdp.narrowed())
+
+        def keep(kept: Policies) -> Policies:
+            new = policies.narrowed().table.reshape(-1, self._tile.lanes)
+            return kept.map(
+                lambda table: lax.dynamic_update_slice_in_dim(
+                    table, new, slot * self._tile.lanes, 1, allow_negative_indices=False
+                )
+            )
+
+        if backlog.changes is None:
+            return backlog._replace(policies=keep(backlog.policies))
+        return backlog._replace(policies=xla.when(~backlog.changes.is_lazy, keep, backlog.policies))
+
+    def _no_policies(self, table: Array) -> Array:
+        return jnp.zeros(
+            (table.size // self._tile.lanes, self._tile.block * self._tile.lanes), table.dtype
         )
 
-    def settle(
-        self, backlog: Backlog, count: Array, episode: Array, last_change: Array
-    ) -> tuple[Backlog, Array]:
-        """The regret `[B, N]` of the block's `count` episodes, the last of which is `episode`.
+    def _side_by_side(self, kept: Policies) -> Policies:
+        tile = self._tile
+        shape = (
+            tile.problem.horizon,
+            *[tile.problem.num_actions] * kept.is_stochastic,
+            -1,
+            tile.block * tile.lanes,
+        )
+        return kept.map(lambda x: x.reshape(shape))
+
+    def _is_due(self, backlog: Backlog) -> Array:
+        if self._forward is not None and self._rows is None:
+            return jnp.bool_(True)  # its results are for the starts that were drawn
+        changes = backlog.changes
+        return backlog.is_stale if changes is None else backlog.is_stale & ~changes.is_lazy
+
+    def _evaluated(self, backlog: Backlog, policies: Callable[[], Policies]) -> Backlog:
+        """Evaluate the policies, with the axes [G, B · L], if that is due."""
+        tile = self._tile
+
+        def evaluate(_: Array) -> Array:
+            if self._forward is None:
+                return self._backward.at_first_step(policies(), self._rows)
+            starts = backlog.starts.reshape(tile.block, tile.mdps, tile.lanes).swapaxes(0, 1)
+            return self._forward.at_first_step(policies().table, starts.reshape(tile.mdps, -1))
+
+        return backlog._replace(losses=xla.when(self._is_due(backlog), evaluate, backlog.losses))
+
+    def note(self, backlog: Backlog, changed: Array) -> Backlog:
+        """Note which entries `[H, ..., N]` of the policies have changed."""
+        if (changes := backlog.changes) is None:
+            # Among a GPU's many runs some policy always changes, and asking costs kernels.
+            has_changed = changed.any() if self._tile.on_cpu else jnp.bool_(True)
+            return backlog._replace(was_changed=backlog.was_changed | has_changed)
+        numbers = jnp.arange(1, len(changed) + 1, dtype=jnp.uint32)[:, None]
+        steps = row_max(jnp.where(changed, numbers, 0).T)
+        cache = changes.cache._replace(stale=jnp.maximum(changes.cache.stale, steps))
+        return backlog._replace(
+            was_changed=backlog.was_changed | (steps.max() > 0),
+            changes=changes._replace(cache=cache, steps=changes.steps + steps),
+        )
+
+    def settle(self, backlog: Backlog, count: Array) -> tuple[Backlog, Array]:
+        """The regret `[B, N]` of the block's `count` episodes.
 
         If no policy has changed since the last evaluation, that one serves again.
         """
         tile = self._tile
-        is_stale = last_change >= backlog.last_episode
-        policies = backlog.policies.map(lambda table: table.reshape(*table.shape[:-2], -1))
-        losses = xla.when(is_stale, lambda _: self._evaluate(policies), backlog.losses)
+        changes = backlog.changes
+        is_due = self._is_due(backlog)
+        if (kept := backlog.policies) is not None:
+            backlog = self._evaluated(backlog, lambda: self._side_by_side(kept))
         slots = jnp.arange(tile.block, dtype=jnp.uint32)[:, None]
-        terms = self._terms(losses, backlog.starts, jnp.where(is_stale, slots, backlog.last_slot))
-        settled = backlog._replace(
-            losses=losses,
-            last_slot=jnp.where(is_stale, count - 1, backlog.last_slot),
-            last_episode=jnp.where(is_stale, episode, backlog.last_episode),
+        terms = self._terms(
+            backlog.losses, backlog.starts, jnp.where(is_due, slots, backlog.last_slot)
         )
-        return settled, jnp.where(slots < count, terms, 0)
-
-    def _evaluate(self, policies: Policies) -> Array:
-        if self._forward is None or self._rows is None or policies.is_stochastic:
-            return self._backward.at_first_step(policies, self._rows)
-        return self._forward.at_first_step(policies.table, self._rows)
+        if changes is not None:
+            terms = jnp.where(changes.is_lazy, changes.terms, terms)
+            steps = changes.steps.sum(dtype=float)
+            is_cheaper = steps < self._lazy_share * count * float(tile.runs * tile.problem.horizon)
+            is_idle = (steps == 0) & ~changes.is_lazy & (not self._keeps_policies)
+            changes = changes._replace(
+                is_lazy=is_cheaper & ~is_idle, steps=jnp.zeros_like(changes.steps)
+            )
+        settled = backlog._replace(
+            last_slot=jnp.where(is_due, count - 1, backlog.last_slot),
+            is_stale=backlog.is_stale & ~is_due,
+            changes=changes,
+        )
+        return settled, jnp.where(slots < count, terms.astype(float), 0)
 
     def _terms(self, losses: Array, starts: Array, slots: Array) -> Array:
         """Each episode's loss `[B, N]`, from the evaluation in its one of `slots`."""
         tile = self._tile
         run = tile.run_index()
-        if self._rows is not None and tile.block == 1:
-            return losses.reshape(1, -1).astype(float)
-        row = (starts * tile.mdps if self._rows is None else 0) + run // tile.lanes
+        if self._is_one_row and tile.block == 1:
+            return losses.reshape(1, -1)
+        row = (0 if self._is_one_row else starts * tile.mdps) + run // tile.lanes
         index = (row * tile.block + slots) * tile.lanes + run % tile.lanes
-        return xla.take(losses.ravel(), index).astype(float)
-
-    def _as_slot(self, policies: Policies) -> Policies:
-        lanes = self._tile.lanes
-        return policies.narrowed().map(lambda table: table.reshape(*table.shape[:-2], -1, 1, lanes))
+        return xla.take(losses.ravel(), index)

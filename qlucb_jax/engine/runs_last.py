@@ -17,16 +17,12 @@ from jax import Array, lax
 from jax.extend import core
 
 from qlucb_jax.engine import xla
+from qlucb_jax.engine.xla import ELEMENTWISE
 from qlucb_jax.identity.computation import body_of
 
 T = TypeVar("T")
 Jaxpr = Any  # its classes differ between versions of JAX
 
-_ELEMENTWISE = frozenset(
-    "abs add and clamp convert_element_type copy cos div eq exp floor ge gt integer_pow is_finite "  # noqa: SIM905
-    "le log log1p logistic lt max min mul mulhi ne neg not or pow rem rsqrt select_n shift_left "
-    "shift_right_arithmetic shift_right_logical sign sin sqrt square sub tanh xor".split()
-)
 # Their parameters name leading axes only, and so hold with one more at the end.
 _AXIS_BLIND = frozenset(
     "argmax argmin concatenate cummax cumsum reduce_and reduce_max reduce_min reduce_or "  # noqa: SIM905
@@ -91,7 +87,7 @@ class _Mapper:
             return self.evaluate(body, operands)
         if not any(has_runs) or name == "optimization_barrier":
             return bind(*operands)
-        if name in _ELEMENTWISE:
+        if name in ELEMENTWISE:
             shape = equation.outvars[0].aval.shape
             return bind(
                 *(self.widen(x, aval, shape) for x, aval in zip(operands, avals, strict=True))
@@ -249,7 +245,7 @@ def _worth_storing(jaxpr: Jaxpr) -> set[int]:
         size = max((variable.aval.size for variable in equation.outvars), default=0)
         if name in _PARTS or (own and name in _VIEWS):
             reread.add(id(equation.invars[0]))
-        elif name in _ELEMENTWISE or name in _VIEWS or body_of(equation) is not None:
+        elif name in ELEMENTWISE or name in _VIEWS or body_of(equation) is not None:
             reread.update(id(atom) for atom in equation.invars if atom.aval.size < size)
         if name not in _VIEWS and name not in _PARTS:
             stored |= own

@@ -1,23 +1,26 @@
 """Choose a tile's shape from the problem's sizes and the device, and cut runs into tiles."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
 from qlucb_jax._checks import USABLE_SHARE, fits
-from qlucb_jax.agents import Agent
 from qlucb_jax.engine.episode_learner import counts_by_outcome
 from qlucb_jax.engine.forward import VECTOR, ForwardEvaluator
 from qlucb_jax.engine.hardware import Hardware
 from qlucb_jax.engine.tile import Tile
+from qlucb_jax.engine.xla import IN_A_KERNEL
 from qlucb_jax.identity.inspection import Inspection
 from qlucb_jax.mdps import MDP
+from qlucb_jax.measures import CellMeasure
 from qlucb_jax.plain.cells import CellState
-from qlucb_jax.plain.state import problem_of, size_in_bytes
+from qlucb_jax.plain.state import Rules, problem_of, size_in_bytes
 from qlucb_jax.planning import has_wide_rows
 
 _POLICIES = 64  # evaluated side by side on a CPU: four registers
@@ -26,6 +29,9 @@ _LAYER = 2**13  # states x policies whose losses fit the first-level cache
 _CORE_CACHE = 3 * 2**18  # for the tables of an agent that reads them all in each episode
 _CPU_MEMORY = 2**28  # for one tile
 _FLOAT64_VECTOR = 8
+_KERNEL_STEPS = 256  # in an episode of a tile: with fewer, dispatch costs more than the work
+_LAZY_STATES = 12  # with fewer, evaluation costs too little to be worth sparing
+_LAZY_WIDTH = 8
 _GPU_BLOCK = 16
 _REPORT_BYTES = 2**12  # of one run's reports in one call
 _LARGEST_INDEX = 2**31
@@ -34,7 +40,7 @@ _LARGEST_INDEX = 2**31
 class Workload(NamedTuple):
     """Runs that can share one compiled program."""
 
-    agent: Agent
+    rules: Rules
     inspection: Inspection
     widest: MDP  # the one with the most outcomes in a row
     mdps: int
@@ -70,28 +76,59 @@ def size_tile(workload: Workload, hardware: Hardware) -> Shape:
         raise ValueError(f"H x S x A is {cells:,}: it must stay below 2^31")
 
     on_cpu = hardware.platform == "cpu"
-    is_forward = ForwardEvaluator.is_faster(workload.widest)
     budget = min(hardware.memory / 4, _CPU_MEMORY if on_cpu else math.inf)
     most = widest = int(min(budget // sizes.run, _LARGEST_INDEX // (cells * _GPU_BLOCK)))
     if on_cpu:
-        most = min(most, max(_POLICIES, _power_of_two(_STEPS // problem.horizon)))
-        if not isinstance(workload.inspection.state.agent, CellState):
-            cached_runs = _power_of_two(_CORE_CACHE // _state_bytes(workload))
-            most = min(most, max(cached_runs, _FLOAT64_VECTOR))
-        cached = max(_LAYER // problem.num_states, _STEPS // (4 * problem.horizon), _POLICIES)
-        widest = most if is_forward else min(most, _power_of_two(cached))
-
+        most, widest = _cached_runs(workload, most)
     slots_per_mdp = math.ceil(hardware.slots / workload.mdps)
     lanes = _even_share(workload.runs_per_mdp, widest, slots_per_mdp, VECTOR)
     most_mdps = int(min(most // lanes, budget // sizes.mdp))
     mdps = _even_share(workload.mdps, most_mdps, hardware.slots, 1)
-    side_by_side = lanes * mdps if is_forward else lanes
-    block = 2 * _POLICIES // (side_by_side + 1) if on_cpu else _GPU_BLOCK
-    block = _power_of_two(min(block, workload.gap, budget // (sizes.policy * lanes * mdps)))
-    tile = Tile(problem, mdps, lanes, block, hardware.platform, owns_compiler=True)
+    tile = Tile(problem, mdps, lanes, _GPU_BLOCK, hardware.platform, owns_compiler=True)
+    if on_cpu:
+        tile = _with_cpu_methods(tile, workload)
+    block = _power_of_two(min(tile.block, workload.gap, budget // (sizes.policy * tile.runs)))
     size = tile.runs * (sizes.run + block * sizes.policy) + mdps * sizes.mdp
     slots = math.ceil(size / (USABLE_SHARE * hardware.memory)) if on_cpu else 1
-    return Shape(tile, stops, size, max(slots, 1))
+    return Shape(dataclasses.replace(tile, block=block), stops, size, max(slots, 1))
+
+
+def _cached_runs(workload: Workload, most: int) -> tuple[int, int]:
+    """The most runs that suit a CPU's caches, in a tile and on one of its MDPs."""
+    mdp = workload.widest
+    most = min(most, max(_POLICIES, _power_of_two(_STEPS // mdp.horizon)))
+    if not isinstance(workload.inspection.state.agent, CellState):
+        cached = _power_of_two(_CORE_CACHE // _state_bytes(workload))
+        most = min(most, max(cached, _FLOAT64_VECTOR))
+    if ForwardEvaluator.is_faster(mdp):
+        return most, most
+    layer = max(_LAYER // mdp.num_states, _STEPS // (4 * mdp.horizon), _POLICIES)
+    return most, min(most, _power_of_two(layer))
+
+
+def _with_cpu_methods(tile: Tile, workload: Workload) -> Tile:
+    mdp = workload.widest
+    rules = workload.rules
+    state = workload.inspection.state.agent
+    has_actions = isinstance(state, CellState) and jnp.issubdtype(state.policy.dtype, jnp.integer)
+    is_forward = ForwardEvaluator.is_faster(mdp)
+    is_sparse = mdp.num_outcomes <= _LAZY_WIDTH and mdp.tail is None and not is_forward
+    in_one_kernel = (
+        has_actions
+        and (tile.runs < VECTOR or tile.runs * mdp.horizon <= _KERNEL_STEPS)
+        and workload.inspection.operations <= IN_A_KERNEL
+        and not (rules.needs_losses or rules.start_sees_policy)
+        and not any(isinstance(measure, CellMeasure) for measure in rules.measures.values())
+    )
+    side_by_side = tile.runs if is_forward else tile.lanes
+    # A kernel's call costs more than an episode, so a small MDP gets a longer block.
+    policies = max(2 * _POLICIES, in_one_kernel * min(_LAYER // (mdp.num_states * tile.mdps), 512))
+    return dataclasses.replace(
+        tile,
+        block=max(policies // (side_by_side + 1), 1),
+        in_one_kernel=in_one_kernel,
+        evaluates_lazily=has_actions and is_sparse and mdp.num_states >= _LAZY_STATES,
+    )
 
 
 def cut(
@@ -130,7 +167,7 @@ def _sizes(workload: Workload, stops: int) -> _Sizes:
 
 def _state_bytes(workload: Workload) -> int:
     state = workload.inspection.state
-    if not counts_by_outcome(workload.agent, workload.widest):
+    if not counts_by_outcome(workload.rules.agent, workload.widest):
         return size_in_bytes(state)
     counts = size_in_bytes(state.agent.counts)
     slots_used = workload.widest.num_outcomes / workload.widest.num_states

@@ -33,6 +33,8 @@ class Tile:
     block: int = 1  # episodes whose policies are evaluated at once
     platform: str = "cpu"
     owns_compiler: bool = False  # false under a caller's own jit or vmap
+    in_one_kernel: bool = False  # whether whole episodes are compiled into one CPU kernel
+    evaluates_lazily: bool = False  # whether that is tried for policies that change little
 
     @property
     def runs(self) -> int:
@@ -57,11 +59,24 @@ class Tile:
 
     def apart(self, tree: T) -> T:
         """Stop fusion here. On a CPU, arithmetic fused with a gather is not vectorised."""
-        return jax.tree.map(lax.optimization_barrier, tree) if self.on_cpu else tree
+        return jax.tree.map(self.together, tree) if self.on_cpu else tree
 
-    def kernel(self, function: Callable[[], Array]) -> Array:
+    def together(self, tree: T) -> T:
+        """Have all of these computed before any is used. A kernel can hold no such barrier."""
+        return tree if self.in_one_kernel else lax.optimization_barrier(tree)
+
+    def kernel(self, function: Callable[..., T], *carry: object) -> T:
         """Run a loop of small operations with as little overhead as the device allows."""
-        return xla.as_one_kernel(function) if self.on_cpu and self.owns_compiler else function()
+        is_possible = self.on_cpu and self.owns_compiler and not self.in_one_kernel
+        return xla.as_one_kernel(function, *carry) if is_possible else function(*carry)
+
+    def after(self, states: Array, readers: T) -> tuple[Array, T]:
+        """Make `states` wait for `readers`, whose first entries are never negative."""
+        if not self.in_one_kernel:
+            return lax.optimization_barrier((states, readers))
+        for reader in jax.tree.leaves(readers):
+            states = jnp.where(reader.ravel()[0].astype(jnp.float32) < 0, 0, states)
+        return states, readers
 
     def read(self, tables: T, index: Array, axes: Axes) -> T:
         """Each table's entries at `index`."""
@@ -77,6 +92,15 @@ class Tile:
 
         written: T = jax.tree.map(write_one, tables, lax.optimization_barrier(entries))
         return written
+
+    def next_step(self, entries: T) -> T:
+        """Move leaves `[H, ...]` one step earlier, with zeros after the last step."""
+
+        def move(x: Array) -> Array:  # a copy into zeros, since XLA does not vectorise a padding
+            return lax.dynamic_update_slice_in_dim(self.together(jnp.zeros_like(x)), x[1:], 0, 0)
+
+        moved: T = jax.tree.map(move, entries)
+        return moved
 
     def each_step(self, rule: Callable[..., T], per_run: object, per_step: object = ()) -> T:
         """Apply `rule(step, per_run, per_step)` to leaves `[N, ...]` and `[H, N, ...]`."""
@@ -103,18 +127,6 @@ class Tile:
 
         tables: T = jax.tree.map(fill_one, entries)
         return tables
-
-
-def next_step(entries: T) -> T:
-    """Move leaves `[H, ...]` one step earlier, with zeros after the last step."""
-
-    def move(x: Array) -> Array:  # a copy into zeros, since XLA does not vectorise a padding
-        return lax.dynamic_update_slice_in_dim(
-            lax.optimization_barrier(jnp.zeros_like(x)), x[1:], 0, 0
-        )
-
-    moved: T = jax.tree.map(move, entries)
-    return moved
 
 
 def move_axis(tree: T, source: int, destination: int) -> T:

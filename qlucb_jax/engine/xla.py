@@ -8,9 +8,21 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend import core
 
 T = TypeVar("T")
 Options = dict[str, str | int]
+
+ELEMENTWISE = frozenset(
+    "abs add and clamp convert_element_type copy cos div eq exp floor ge gt integer_pow is_finite "  # noqa: SIM905
+    "le log log1p logistic lt max min mul mulhi ne neg not or pow rem rsqrt select_n shift_left "
+    "shift_right_arithmetic shift_right_logical sign sin sqrt square sub tanh xor".split()
+)
+# JAX's primitives that `as_one_kernel` is known to take. XLA ends the process on some others.
+IN_A_KERNEL = ELEMENTWISE | frozenset(
+    "argmax argmin broadcast_in_dim clz dynamic_slice gather iota population_count reduce_and "  # noqa: SIM905
+    "reduce_max reduce_min reduce_or reduce_sum reshape slice squeeze".split()
+)
 
 
 def compiler_options(platform: str) -> Options:
@@ -27,7 +39,7 @@ def compiler_options(platform: str) -> Options:
         # The YNNPACK library's reductions are slower than XLA's own along short axes.
         "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
         "xla_cpu_prefer_vector_width": 512,
-    } | eval(__import__("os").environ.get("O", "{}"))
+    }
 
 
 def accepted(options: Options) -> Options:
@@ -50,6 +62,24 @@ def take(table: Array, index: Array) -> Array:
     return lax.gather(
         table, index[..., None], numbers, (1, *table.shape[1:]), mode="promise_in_bounds"
     )
+
+
+def item(tables: T, index: Array) -> T:
+    """Each table's entry at one index."""
+    read = partial(
+        lax.dynamic_index_in_dim, index=index, keepdims=False, allow_negative_indices=False
+    )
+    entries: T = jax.tree.map(read, tables)
+    return entries
+
+
+def set_item(tables: T, index: Array, entries: T) -> T:
+    def write(table: Array, entry: Array) -> Array:
+        entry = entry.astype(table.dtype)
+        return lax.dynamic_update_index_in_dim(table, entry, index, 0, allow_negative_indices=False)
+
+    written: T = jax.tree.map(write, tables, entries)
+    return written
 
 
 def put(table: Array, index: Array, values: Array) -> Array:
@@ -76,21 +106,21 @@ def when(condition: Array, change: Callable[[T], T], state: T) -> T:
     return done[1]
 
 
-def as_one_kernel(function: Callable[[], T]) -> T:
-    """Compile `function`, loops and all, into one CPU kernel, saving a dispatch per operation.
+def as_one_kernel(function: Callable[..., T], *carry: object) -> T:
+    """Compile `function(*carry)`, loops and all, into one CPU kernel, which is one dispatch.
 
     The attributes are those that XLA puts on its own small loops. Such a kernel can hold no
-    scatter, product, reduction or barrier.
+    scatter, product or barrier. It updates `carry` in place, and copies what it closes over.
     """
-    inputs = jax.make_jaxpr(function)().consts
+    jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*carry)
 
-    def kernel() -> tuple[T, Array | int]:
+    def kernel(*leaves: Array) -> tuple[list[Array], Array | int]:
         # XLA aborts on an input that it has simplified away, as it does if S, A or H is 1.
-        return function(), sum(array.ravel()[0].astype(jnp.float32) for array in inputs)
+        use_of_inputs = sum(array.ravel()[0].astype(jnp.float32) for array in jaxpr.consts)
+        return core.jaxpr_as_fun(jaxpr)(*leaves), use_of_inputs
 
-    result, use_of_inputs = jax.jit(kernel)()
-    (first, *rest), structure = jax.tree.flatten(result)
+    (first, *rest), use_of_inputs = jax.jit(kernel)(*jax.tree.leaves(carry))
     first = set_xla_metadata(first, xla_cpu_small_call=True, inlineable=False)
     leaves, _ = lax.optimization_barrier(([first, *rest], use_of_inputs))
-    whole: T = jax.tree.unflatten(structure, leaves)
-    return whole
+    result: T = jax.tree.unflatten(jax.tree.structure(shapes), leaves)
+    return result

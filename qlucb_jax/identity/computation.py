@@ -46,6 +46,7 @@ class Recorder:
         self._parts: list[object] = []
         self._is_known = True
         self._prints = False
+        self.operations: set[str] = set()  # the primitives that were traced
 
     def code(self) -> Code:
         trace = digest(*self._parts) if self._is_known else uuid.uuid4().hex
@@ -84,6 +85,7 @@ class Recorder:
         parameters = equation.params
         if (body := body_of(equation)) is not None:
             return self._outputs(body, operands)
+        self.operations.add(name)
         if name in _PRINTS:
             self._prints = True
             return []

@@ -31,6 +31,7 @@ class Inspection(NamedTuple):
     agent_code: Code
     observer_code: Code  # that of the measures and the start
     program_key: str  # equal for rules that may share a compiled program
+    operations: frozenset[str]  # JAX's primitives in any of the rules
     state: RunState  # this and the next two hold one run's shapes
     reports: Entries  # the variables kept at each recorded episode
     finals: Entries  # those kept once
@@ -88,6 +89,7 @@ def _inspect(rules: Rules, problem: Problem) -> Inspection:
         agent_code=agent_code,
         observer_code=observer_code,
         program_key=digest(agent_code, observer_code, inputs, holds_python and uuid.uuid4()),
+        operations=frozenset(of_agent.operations | of_observers.operations),
         state=RunState(
             agent=agent_state,
             measures=measure_states,

@@ -2,12 +2,17 @@
 
 import dataclasses
 import tempfile
+from functools import partial
 
+import numpy as np
+import scipy.sparse
+
+import qlucb_jax as ql
 from bench.peers import ours
 from bench.timing import fresh, header, race, row, seconds
 from bench.workloads import WORKLOADS
 
-_PRELUDE = "import qlucb_jax as ql\nagent = ql.agents.UCBHoeffding(0.002)\n"
+_PRELUDE = "import qlucb_jax as ql\nfrom bench.scale import hub\n"
 _SWEEPS = {
     "RiverSwim: 100,000 seeds × 200 episodes": "river_swim(), episodes=200, seeds=100_000",
     "10,000 Garnet MDPs, built and run: 4 seeds × 1,000 episodes": (
@@ -15,6 +20,12 @@ _SWEEPS = {
     ),
     "Sparse, S=10,000, A=4, H=20: 64 seeds × 200 episodes": (
         "garnet(10_000, horizon=20), episodes=200, seeds=64"
+    ),
+    "One row of 10,000 successors among 20,000 rows of one, H=5: 16 seeds × 200 episodes": (
+        "from_arrays(*hub(10_000), horizon=5), episodes=200, seeds=16"
+    ),
+    "UCBVI, S=5,000, A=4, three successors, H=20: 16 seeds × 50 episodes": (
+        "garnet(5000, horizon=20), episodes=50, seeds=16"
     ),
 }
 _ANALYSES = {
@@ -32,14 +43,49 @@ _OTHER_ANALYSES = {  # the same number of runs, with what these plots need
 }
 
 
+def hub(states):
+    """Transitions in which the first action of state 0 leads anywhere, and rewards."""
+    rows = np.r_[np.zeros(states, int), 1 : 2 * states]
+    columns = np.r_[:states, np.arange(1, 2 * states) // 2]
+    weights = np.r_[np.full(states, 1 / states), np.ones(2 * states - 1)]
+    return scipy.sparse.coo_array((weights, (rows, columns))), np.linspace(
+        0, 1, 2 * states
+    ).reshape(-1, 2)
+
+
+def pilot(options):
+    """A short run on a large MDP with a start distribution, beside NumPy's evaluation alone."""
+    states, actions, horizon, episodes, seeds = 716, 25, 30, 24, 2
+    rng = np.random.default_rng(options.seed)
+    shape = (states, actions, states)
+    p = rng.random(shape) * (rng.random(shape) < 85 / states)
+    p /= p.sum(-1, keepdims=True)
+    r = rng.random(shape[:2])
+    mdp = ql.mdps.from_arrays(p, r, horizon=horizon, start=np.full(states, 1 / states))
+
+    def evaluate_in_numpy():
+        every = np.arange(states)
+        for policy in rng.integers(actions, size=(episodes * seeds, horizon, states)):
+            v = np.zeros(states)
+            for chosen in policy:
+                v = r[every, chosen] + p[every, chosen] @ v
+
+    run = partial(ql.run, ql.agents.UCBHoeffding(0.001), mdp, episodes=episodes, seeds=seeds)
+    times = race(evaluate_in_numpy, run, partial(run, record=1))
+    header("A pilot on a large MDP", "Contestant", "Seconds", "NumPy's time over it")
+    for name, time in zip(("NumPy", "`ql.run`", "With `record=1`"), times, strict=True):
+        row(name, time, times[0] / time)
+
+
 def sweeps(options):
     header(
         "Large sweeps, compilation included", "Sweep", "Seconds", "Result, GB", "Peak beyond it, GB"
     )
     for name, arguments in _SWEEPS.items():
+        agent = "UCBVI()" if name.startswith("UCBVI") else "UCBHoeffding(0.002)"
         time, size, most = fresh(
             f"{_PRELUDE}kept = []\n"
-            f"print(seconds(lambda: kept.append(ql.run(agent, ql.mdps.{arguments}))))\n"
+            f"print(seconds(lambda: kept.append(ql.run(ql.agents.{agent}, ql.mdps.{arguments}))))\n"
             "print(kept[0].nbytes / 1e9, peak())"
         )
         row(name, time, size, most - size)

@@ -50,8 +50,7 @@ class LocalRunner:
         self._seconds = CHECKPOINT_SECONDS if checkpoints else float("inf")
         self._pool = ThreadPoolExecutor(self.hardware.slots, "qlucb")
         self._stopping = threading.Event()
-        # A player keeps its last buffers, so the latest one goes first and the rest stay empty.
-        self._idle = queue.LifoQueue[engine.Player]()
+        self._idle = queue.SimpleQueue[engine.Player]()
         for each in itertools.islice(itertools.cycle(engine.devices(device)), self.hardware.slots):
             self._idle.put(engine.Player(each))
 
@@ -64,6 +63,7 @@ class LocalRunner:
     def stop(self) -> None:
         self._stopping.set()
         self._pool.shutdown(wait=False)
+        engine.release_memory()
 
     def _work(self, task: Task, progress: Progress) -> engine.Outcome:
         deadline = time.monotonic() + self._seconds

@@ -49,7 +49,7 @@ def batches(experiment: Experiment, hardware: engine.Hardware) -> list[Batch]:
         agent, mdp = index[pairs].T
         _, agents_per_mdp = np.unique(mdp, return_counts=True)
         workload = engine.Workload(
-            agent=group.rules.agent,
+            rules=group.rules,
             inspection=group.inspection,
             widest=group.widest,
             mdps=len(agents_per_mdp),

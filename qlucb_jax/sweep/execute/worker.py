@@ -37,7 +37,9 @@ def work_remotely(
     devices = engine.devices(device)
     player = engine.Player(devices[next(_turns) % len(devices)])
     deadline = time.monotonic() + seconds
-    return player.play(task.job, lambda _: time.monotonic() < deadline)
+    outcome = player.play(task.job, lambda _: time.monotonic() < deadline)
+    engine.release_memory()
+    return outcome
 
 
 @own_settings()
