@@ -122,6 +122,9 @@ def bellman(mdp: MDP, xp: Any = np, unit: Table = None) -> Callable[[Any, Table]
     rewards = (mdp.probabilities * in_units(mdp.rewards)).sum(-1)
     is_wide = has_wide_rows(mdp)
     weights = transition_matrix(mdp, xp) if is_wide else mdp.probabilities
+    stack = mdp.reward_scale.shape
+    first_states = mdp.num_states * xp.arange(math.prod(stack)).reshape(*stack, 1, 1, 1, 1)
+    successors = first_states + (0 if is_wide else mdp.next_states)  # in the flattened values
 
     def backup(step: Any, values: Table) -> Table:
         layer = 0 if mdp.stationary else step
@@ -130,8 +133,9 @@ def bellman(mdp: MDP, xp: Any = np, unit: Table = None) -> Callable[[Any, Table]
         rows = values.shape[:-1]
         if is_wide:
             return r + (p.reshape(*rows, -1, mdp.num_states) @ values[..., None]).reshape(r.shape)
-        successors = mdp.next_states[..., layer, :, :, :].reshape(*rows, -1)
-        q = r + (p * xp.take_along_axis(values, successors, axis=-1).reshape(p.shape)).sum(-1)
+        terms = xp.take(values.ravel(), successors[..., layer, :, :, :], mode="clip")
+        terms *= p
+        q = r + terms.sum(-1)
         if mdp.tail is None:
             return q
         ahead = in_units(mdp.tail.rewards) + xp.take_along_axis(values, mdp.tail.next_states, -1)

@@ -12,6 +12,7 @@ import scipy.stats
 
 import qlucb_jax as ql
 from qlucb_jax import agents, engine, variates
+from qlucb_jax.engine import forward
 from qlucb_jax.engine.forward import ForwardEvaluator
 from qlucb_jax.engine.runs_last import map_runs
 from qlucb_jax.mdps import transitions
@@ -33,6 +34,7 @@ METHODS = {
     "kernel": {"block": 4, "in_one_kernel": True},
     "lazy kernel": {"block": 2, "in_one_kernel": True, "evaluates_lazily": True},
     "forward": {"block": 4},
+    "forward, gaps apart": {"block": 2},
     "gpu": {"block": 4, "platform": "gpu"},
 }
 
@@ -81,7 +83,8 @@ def test_each_method_for_model_free_agents(monkeypatch, method, seed):
     sizes = rng.integers(2, [30, 5, 7])
     sizes[seed : seed + 1] = 1  # S, A, H, or none of them
     force(monkeypatch, **METHODS[method])
-    monkeypatch.setattr(ForwardEvaluator, "is_faster", lambda _: method == "forward")
+    monkeypatch.setattr(ForwardEvaluator, "is_faster", lambda _: "forward" in method)
+    monkeypatch.setattr(forward, "_LARGEST_COPIED", 0 if "apart" in method else 2**18)
     mdps = list(random_mdps(rng, *sizes, widths=[2, 1], count=rng.integers(1, 3)))
     assert_like_the_plain_run(CELL_AGENTS[rng.integers(3)], mdps, seeds=rng.integers(1, 4))
 

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from qlucb_jax import planning
 from qlucb_jax._loops import Index, fold
 from qlucb_jax.engine import xla
 from qlucb_jax.engine.evaluation import merge
@@ -18,6 +17,7 @@ from qlucb_jax.engine.world import World
 from qlucb_jax.mdps import MDP
 
 VECTOR = 16  # float32 values in the widest CPU register
+_LARGEST_COPIED = 2**18  # entries
 
 
 def backward_nanoseconds(mdps: MDP) -> float:
@@ -27,13 +27,21 @@ def backward_nanoseconds(mdps: MDP) -> float:
 class ForwardEvaluator:
     def __init__(self, world: World, tile: Tile) -> None:
         self._tile = tile
-        states = world.mdps.num_states
-        self._gaps = merge(world.gaps).astype(jnp.float32).reshape(world.mdps.horizon, -1, 1)
-        moves = merge(planning.transition_matrix(world.mdps, jnp)).astype(jnp.float32)
-        moves = moves.reshape(len(moves), -1, states)
-        padding = jnp.zeros((*moves.shape[:2], -(states + 1) % VECTOR), jnp.float32)
-        columns = [moves, padding, self._gaps[: len(moves)]]
-        self._rows = jnp.concatenate(columns, -1)  # [T, G · A, column]
+        mdps = world.mdps
+        self._gaps = merge(world.gaps).astype(jnp.float32).reshape(mdps.horizon, -1, 1)
+        successors, probabilities = (
+            merge(table).reshape(-1, mdps.num_outcomes)
+            for table in (mdps.next_states, mdps.probabilities.astype(jnp.float32))
+        )
+        columns = (mdps.num_states // VECTOR + 1) * VECTOR
+        rows = jnp.zeros((len(successors), columns), jnp.float32)
+        rows = rows.at[jnp.arange(len(rows))[:, None], successors].add(probabilities)
+        layers = 1 if mdps.stationary else mdps.horizon
+        # A stationary MDP's table takes each step's gaps in turn, unless it is too large to copy.
+        self._holds_gaps = layers > 1 or rows.size <= _LARGEST_COPIED
+        if self._holds_gaps:
+            rows = rows.at[:, -1].set(self._gaps[:layers].ravel())
+        self._rows = rows.reshape(layers, -1, columns)
         self._last_rows = jnp.pad(self._gaps[-1], ((0, 0), (VECTOR - 1, 0)))
 
     @staticmethod
@@ -65,6 +73,12 @@ class ForwardEvaluator:
             chosen = first_row + policies[step]
             if layers > 1:
                 return spread(mass, table, chosen + step * cells), table
+            if not self._holds_gaps:
+                visits = jnp.moveaxis(mass[..., : tile.problem.num_states], -1, 0)
+                gaps = xla.take(self._gaps[step, :, 0], chosen).reshape(visits.shape)
+                return spread(mass, table, chosen) + (visits * gaps).sum(0)[
+                    ..., None
+                ] * is_gap, table
             mass, table = lax.optimization_barrier((mass, table))  # read before write: no copy
             table = lax.dynamic_update_slice(table, self._gaps[step], (0, columns - 1))
             return spread(mass, table, chosen), table
@@ -73,6 +87,8 @@ class ForwardEvaluator:
         rows = starts * tile.mdps + jnp.arange(tile.mdps, dtype=jnp.uint32)[:, None]
         first_cells = rows * tile.problem.num_actions + jnp.take_along_axis(policies[0], rows, 0)
         mass = tile.apart(xla.take(table, first_cells))
+        if not self._holds_gaps:
+            mass += xla.take(self._gaps[0], first_cells) * is_gap
         if last > 0:
             mass, _ = lax.fori_loop(np.uint32(1), np.uint32(last), forward, (mass, table), unroll=2)
             mass = spread(mass, self._last_rows, first_row + policies[last])

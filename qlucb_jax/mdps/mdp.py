@@ -178,6 +178,8 @@ def stack(mdps: Sequence[MDP]) -> MDP:
 
 def _stacked(tables: Sequence[Table], name: str) -> Table:
     arrays = [np.asarray(table) for table in tables]
+    if len(arrays) == 1:
+        return arrays[0][None]
     shape = tuple(map(max, zip(*{array.shape for array in arrays}, strict=True)))
     stacked = np.full((len(arrays), *shape), NO_CELL if name == "cells" else 0, arrays[0].dtype)
     for i, array in enumerate(arrays):

@@ -40,7 +40,7 @@ class Group:
     ) -> engine.Inputs:
         """The engine's inputs for these runs, padded as all of the group's are."""
         key_words: Any = np.stack([0 * seeds, seeds], -1).astype(np.uint32)  # of `ql.key(seed)`
-        padded = stack([*mdps, *self.largest])
+        padded = stack(mdps + [mdp for mdp in dict.fromkeys(self.largest) if mdp not in mdps])
         return engine.Inputs(
             rules=select_agents(self.rules, pairs),
             key_words=key_words,
