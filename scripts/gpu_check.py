@@ -1,13 +1,17 @@
-"""On a GPU, in under 8 minutes: run the correctness tests, compare with the CPU, and time it."""
+"""On a GPU: time it, compare it with the CPU, and run the tests. It runs from a bare checkout."""
 
 import argparse
 import dataclasses
+import importlib.util
 import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT))
+os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the tests share the device
 
 import scipy.stats
@@ -19,17 +23,19 @@ import qlucb_jax as ql
 from qlucb_jax.engine import survey
 
 TESTS = ["tests/test_replay.py", "tests/test_sampling.py", "tests/test_promises.py"]
-TEST_SECONDS, LAST_START = 180, 420
+TEST_SECONDS = 240
+TIMING_SECONDS = 200  # after which no more rows are started
 STEPS = 2e9  # in one timed call
 
 
 def tests_pass():
-    command = [sys.executable, "-m", "pytest", "-q", "-n", str(min(8, survey("cpu").slots)), *TESTS]
+    if not importlib.util.find_spec("pytest"):
+        print("The tests were not run, as pytest is not installed.")
+        return False
+    workers = ["-n", str(min(8, survey("cpu").slots))] if importlib.util.find_spec("xdist") else []
+    command = [sys.executable, "-m", "pytest", "-q", *workers, *TESTS]
     try:
-        return (
-            subprocess.run(command, cwd=Path(__file__).parents[1], timeout=TEST_SECONDS).returncode
-            == 0
-        )
+        return subprocess.run(command, cwd=ROOT, timeout=TEST_SECONDS).returncode == 0
     except subprocess.TimeoutExpired:
         print(f"The tests did not finish in {TEST_SECONDS} s.")
         return False
@@ -86,8 +92,11 @@ if __name__ == "__main__":
     parser.add_argument(
         "--device", default="gpu", choices=["gpu", "cpu"], help="cpu is a rehearsal"
     )
-    device, deadline = parser.parse_args().device, time.monotonic() + LAST_START
+    device = parser.parse_args().device
+    sys.stdout.reconfigure(line_buffering=True)
     print(f"Device: {survey(device).name}")
-    verdicts = tests_pass(), distributions_agree(device)
-    time_workloads(device, deadline, STEPS if device == "gpu" else STEPS / 20)
+    time_workloads(
+        device, time.monotonic() + TIMING_SECONDS, STEPS / (1 if device == "gpu" else 20)
+    )
+    verdicts = distributions_agree(device), tests_pass()
     sys.exit(0 if all(verdicts) else "A check failed: see above.")

@@ -2,6 +2,7 @@
 
 import os
 import re
+from typing import NamedTuple
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 
@@ -46,47 +47,57 @@ def compiled(workload, agent=None, **options):
         return job.shape.tile, Program(job.shape, job.inputs, device).compiled.as_text()
 
 
-def launches(text):
-    """The kernels in one episode, and in the evaluation of one block, with loops multiplied out."""
+class Episodes(NamedTuple):
+    """What a whole block of episodes does, with its loops multiplied out."""
+
+    launches: int
+    waits: int  # loops of unknown length, each round of which waits on the host
+    copies: int  # in each episode, of a table that has an entry for each step, state and run
+
+
+def whole_block(text, tile):
     bodies = dict(re.findall(r"^%(\S+) \(.*?\{\n(.*?)^\}", text, re.MULTILINE | re.DOTALL))
+    table = tile.problem.horizon * tile.problem.num_states * tile.runs
 
-    def count(name, skipped=None):
-        total = len(re.findall(r" (?:fusion|copy|custom-call)\(", bodies[name]))
-        for test, body, rest in re.findall(
-            r" while\(.*?condition=%([^,\s]+), body=%([^,\s]+)(.*)", bodies[name]
-        ):
+    def loops(name):
+        for body, rest in re.findall(r" while\(.*?body=%([^,\s]+)(.*)", bodies[name]):
             trips = re.search(r'"known_trip_count":\{"n":"(\d+)"', rest)
-            if body != skipped:
-                total += int(trips[1]) * count(body) if trips else count(body) + count(test)
-        return total
+            yield body, trips and int(trips[1])
 
-    episode = next(
-        name
-        for name, body in bodies.items()
-        if "/scatter" in body and "fusion(" in body and "while/body/while/body/while" in body
-    )
-    block = next(name for name, body in bodies.items() if f"body=%{episode}," in body)
-    return count(episode), count(block, skipped=episode)
+    def count(name):
+        copied = re.findall(r"%(?:wrapped_)?copy[\w.]* = \w+\[([\d,]+)\]", bodies[name])
+        found = np.array(
+            [
+                len(re.findall(r" (?:fusion|copy|custom-call)\(", bodies[name])),
+                0,
+                sum(np.prod(list(map(int, shape.split(",")))) >= table for shape in copied),
+            ]
+        )
+        for body, trips in loops(name):
+            found += trips * count(body) if trips else count(body) + np.array([0, 1, 0])
+        return found
+
+    def scatters(name):
+        return "/scatter" in bodies[name]
+
+    ((block, episode),) = [
+        (name, body)
+        for name in bodies
+        for body, trips in loops(name)
+        if trips == tile.block and scatters(body)
+    ]
+    launches, waits, _ = count(block).tolist()
+    return Episodes(launches, waits, copies=int(count(episode)[2]))
 
 
 if __name__ == "__main__":
     header(
-        "Kernel launches",
-        "Workload",
-        "H",
-        "Learning",
-        "A block's evaluation",
-        "Block",
-        "An episode",
+        "A block of episodes", "Workload", "Block", "Launches an episode", "Waits", "Table copies"
     )
-    for name, workload in WORKLOADS.items():
-        tile, text = compiled(workload)
-        learning, evaluation = launches(text)
-        row(
-            name,
-            workload.horizon,
-            learning,
-            evaluation,
-            tile.block,
-            learning + evaluation / tile.block,
-        )
+    cases = {name: (workload, None) for name, workload in WORKLOADS.items()}
+    for name in ("EpsilonGreedy", "UCBVI", "PSRL"):
+        cases[f"river, {name}"] = WORKLOADS["river"], getattr(ql.agents, name)()
+    for name, (workload, agent) in cases.items():
+        tile, text = compiled(workload, agent)
+        found = whole_block(text, tile)
+        row(name, tile.block, found.launches / tile.block, found.waits, found.copies)

@@ -4,17 +4,14 @@ import sys
 import textwrap
 
 import jax
-import matplotlib as mpl
 import pytest
-from typer.testing import CliRunner
 
 from qlucb_jax import engine, sampling
-from qlucb_jax.cli import app, commands
 from qlucb_jax.engine import pace
 from qlucb_jax.sweep.execute import runners
 from qlucb_jax.sweep.store import folder
 
-mpl.use("Agg")
+os.environ["MPLBACKEND"] = "Agg"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -70,6 +67,10 @@ def eager(monkeypatch):
 @pytest.fixture
 def qlucb(tmp_path, monkeypatch):
     """Run the command in this process, in an empty folder."""
+    from typer.testing import CliRunner
+
+    from qlucb_jax.cli import app, commands
+
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(commands, "_keep_compilations", lambda: None)
     return lambda words, *more: CliRunner().invoke(

@@ -89,6 +89,20 @@ def test_a_gpu_that_keeps_no_memory_statistics(monkeypatch):
     assert 0 < engine.survey(None).memory < np.inf
 
 
+def test_a_gpus_tile_shrinks_until_its_compiled_program_fits(monkeypatch):
+    memory = 2e6
+    monkeypatch.setattr(
+        engine, "survey", lambda _: engine.Hardware("gpu", "any", 1, memory, memory)
+    )
+    measured = []
+    size = program.Program.bytes
+    monkeypatch.setattr(
+        program.Program, "bytes", lambda self: measured.append(8 * size(self)) or measured[-1]
+    )
+    assert run(seeds=200, episodes=20, device="cpu").regret.notnull().all()
+    assert measured[0] > memory > measured[-1]
+
+
 def test_a_backend_without_float64_gives_way_to_the_cpu(monkeypatch):
     expected = run(device="cpu")
     cpus = jax.local_devices(backend="cpu")

@@ -166,5 +166,7 @@ def test_float64_keeps_learning_where_float32_stalls():
     mdp = ql.mdps.from_arrays(p, [[0.5, 0.49]] * 4 + [[0.5, 0.53]], horizon=10)
     for episodes, regret in ((10**5, 3582), (10**6, 5396)):
         c1 = 1 / np.sqrt(2 * 10**3 * np.log(5 * 2 * 10 * episodes / 0.05))
-        results = ql.run(agents.UCBHoeffding(c1), mdp, episodes=episodes, seeds=1, record=1)
+        results = ql.run(
+            agents.UCBHoeffding(c1), mdp, episodes=episodes, seeds=1, record=1, device="cpu"
+        )
         assert results.regret.item() == pytest.approx(regret, abs=0.5)

@@ -73,7 +73,10 @@ class Engine:
         elif any(measure.needs_regret for measure in rules.measures.values()):
             blank = jax.eval_shape(lambda: self._learner.policies(self._blank_agents()))
             self._blocks = BlockRegret(
-                world, is_stochastic=blank.is_stochastic, has_own_start=rules.start is None
+                world,
+                is_stochastic=blank.is_stochastic,
+                has_own_start=rules.start is None,
+                is_planner=not is_cellular,
             )
 
     def begin(self) -> TileState:
@@ -100,9 +103,7 @@ class Engine:
             loop, reports = carry
             stop = stops[i]
 
-            loop = lax.while_loop(
-                lambda at: at.episode < stop, lambda at: self._block(at, stop), loop
-            )
+            loop = self._play_until(loop, stop)
             row = self._report(loop.state, stop)
             put_row = lax.dynamic_update_index_in_dim
             return loop, {name: put_row(reports[name], row[name], i, 0) for name in row}
@@ -133,22 +134,41 @@ class Engine:
     def _report(self, state: TileState, episode: Array) -> Entries:
         return self._observers.collect("report", state.measures, self._context(state, episode))
 
-    def _block(self, loop: _Loop, stop: Array) -> _Loop:
-        if self._tile.in_one_kernel:
-            most = self._tile.block if self._blocks else stop
-            count = jnp.minimum(stop - loop.episode, most).astype(jnp.uint32)
-            loop = xla.as_one_kernel(
-                partial(lax.fori_loop, np.uint32(0), count, self._episode), loop
+    def _play_until(self, loop: _Loop, stop: Array) -> _Loop:
+        tile = self._tile
+
+        def remaining(loop: _Loop) -> Array:
+            return (stop - loop.episode).astype(jnp.uint32)
+
+        def next_block(loop: _Loop) -> _Loop:
+            if self._blocks is None:
+                return self._block(loop, remaining(loop) if tile.in_one_kernel else 1)
+            return self._block(
+                loop, jnp.minimum(remaining(loop), tile.block) if tile.block > 1 else 1
             )
-        elif self._tile.block == 1 or self._blocks is None:
-            count = jnp.uint32(1)
+
+        if not tile.on_cpu and tile.block > 1:
+            # A GPU waits on the host in each round of a loop of unknown length. On a CPU, this
+            # second copy of the episode would only take longer to compile.
+            whole_block = partial(self._block, count=tile.block)
+            loop = lax.while_loop(lambda at: remaining(at) >= tile.block, whole_block, loop)
+        return lax.while_loop(lambda at: at.episode < stop, next_block, loop)
+
+    def _block(self, loop: _Loop, count: Array | int) -> _Loop:
+        """Play `count` episodes, and add up their regret."""
+        if self._tile.in_one_kernel:
+            episodes = partial(lax.fori_loop, np.uint32(0), jnp.uint32(count), self._episode)
+            loop = xla.as_one_kernel(episodes, loop)
+        elif not isinstance(count, int):
+            loop = lax.fori_loop(jnp.uint32(0), count, self._episode, loop)
+        elif count == 1:
             loop = self._episode(jnp.uint32(0), loop)
         else:
-            count = jnp.minimum(stop - loop.episode, self._tile.block).astype(jnp.uint32)
-            loop = lax.fori_loop(jnp.uint32(0), count, self._episode, loop)
+            slots = jnp.arange(count, dtype=jnp.uint32)
+            loop, _ = lax.scan(lambda loop, slot: (self._episode(slot, loop), None), loop, slots)
         if self._blocks is None or loop.backlog is None:
             return loop
-        backlog, terms = self._blocks.settle(loop.backlog, count)
+        backlog, terms = self._blocks.settle(loop.backlog, jnp.uint32(count))
         state = loop.state._replace(
             regret=loop.state.regret + terms.sum(0), episode_gap=terms[count - 1]
         )

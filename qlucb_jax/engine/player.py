@@ -58,6 +58,11 @@ class Player:
         with own_settings(), jax.disable_jit(False):
             return self._play(job, go_on)
 
+    def memory_needed(self, job: Job) -> int:
+        """The bytes that the job's program takes on the device. It is compiled, and kept."""
+        with own_settings(), jax.disable_jit(False):
+            return program_for(job.program_key, job.shape, job.inputs, self.device).bytes()
+
     def _play(self, job: Job, go_on: Callable[[int], bool]) -> Outcome:
         program = program_for(job.program_key, job.shape, job.inputs, self.device)
         buffers = _buffers(program, job)

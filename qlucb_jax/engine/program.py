@@ -80,6 +80,13 @@ class Program:
         result: Result = self.compiled(buffers, leaves, self._call(episode, stops, is_first))
         return result
 
+    def bytes(self) -> int:
+        """Those on the device at the peak of a call, or 0 if the compiler does not say."""
+        if (memory := self.compiled.memory_analysis()) is None:
+            return 0
+        results = memory.output_size_in_bytes - memory.alias_size_in_bytes
+        return int(memory.argument_size_in_bytes + memory.temp_size_in_bytes + results)
+
     def load(self, stored: Arrays, mdps: MDP) -> Buffers:
         """Buffers that hold each run's stored state or, if there is none, anything."""
         state: TileState = jax.tree.map(

@@ -43,10 +43,14 @@ class Backlog(NamedTuple):
 
 
 class BlockRegret:
-    def __init__(self, world: World, *, is_stochastic: bool, has_own_start: bool) -> None:
+    def __init__(
+        self, world: World, *, is_stochastic: bool, has_own_start: bool, is_planner: bool
+    ) -> None:
         mdps = world.mdps
         self._tile = tile = world.tile
         self._keeps_policies = tile.block > 1 or tile.in_one_kernel
+        # Among a GPU's many runs, or a planner's many states, something always changes.
+        self._skips = tile.on_cpu and not is_planner
         self._lazy = LazyEvaluator(world) if tile.evaluates_lazily else None
         self._rows: Array | None = None
         # With one start, the first step needs only that state's row.
@@ -58,6 +62,8 @@ class BlockRegret:
             self._forward = ForwardEvaluator(world, outside)
         else:
             self._backward = Evaluator(world, outside, jnp.float32)
+        if self._forward is not None and self._rows is None:
+            self._skips = False  # its results are for the starts that were drawn
         self._is_one_row = self._forward is not None or self._rows is not None
 
         # The nanoseconds that each way was measured to take for one state of a policy.
@@ -133,8 +139,8 @@ class BlockRegret:
         return kept.map(lambda x: x.reshape(shape))
 
     def _is_due(self, backlog: Backlog) -> Array:
-        if self._forward is not None and self._rows is None:
-            return jnp.bool_(True)  # its results are for the starts that were drawn
+        if not self._skips:
+            return jnp.bool_(True)
         changes = backlog.changes
         return backlog.is_stale if changes is None else backlog.is_stale & ~changes.is_lazy
 
@@ -148,13 +154,14 @@ class BlockRegret:
             starts = backlog.starts.reshape(tile.block, tile.mdps, tile.lanes).swapaxes(0, 1)
             return self._forward.at_first_step(policies().table, starts.reshape(tile.mdps, -1))
 
+        if not self._skips:
+            return backlog._replace(losses=evaluate(backlog.losses))
         return backlog._replace(losses=xla.when(self._is_due(backlog), evaluate, backlog.losses))
 
     def note(self, backlog: Backlog, changed: Array) -> Backlog:
         """Note which entries `[H, ..., N]` of the policies have changed."""
         if (changes := backlog.changes) is None:
-            # Among a GPU's many runs some policy always changes, and asking costs kernels.
-            has_changed = changed.any() if self._tile.on_cpu else jnp.bool_(True)
+            has_changed = changed.any() if self._skips else jnp.bool_(True)
             return backlog._replace(was_changed=backlog.was_changed | has_changed)
         numbers = jnp.arange(1, len(changed) + 1, dtype=jnp.uint32)[:, None]
         steps = row_max(jnp.where(changed, numbers, 0).T)

@@ -83,6 +83,8 @@ def size_tile(workload: Workload, hardware: Hardware) -> Shape:
     slots_per_mdp = math.ceil(hardware.slots / workload.mdps)
     lanes = _even_share(workload.runs_per_mdp, widest, slots_per_mdp, VECTOR)
     most_mdps = int(min(most // lanes, budget // sizes.mdp))
+    if on_cpu and not ForwardEvaluator.is_faster(workload.widest):
+        most_mdps = min(most_mdps, 2 * _LAYER // (problem.num_states * _POLICIES))
     mdps = _even_share(workload.mdps, most_mdps, hardware.slots, 1)
     tile = Tile(problem, mdps, lanes, _GPU_BLOCK, hardware.platform, owns_compiler=True)
     if on_cpu:

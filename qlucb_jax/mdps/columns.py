@@ -90,12 +90,15 @@ class _Reader:
 
     def convert(self, chunk: pd.DataFrame, positions: dict[str, int]) -> dict[str, NDArray[Any]]:
         for position in chunk.columns[len(self._sheet.headings) :]:
-            for line in chunk.index[self._codes(chunk[position]) != 0][:1]:
+            if "".join(chunk[position].tolist()).strip():
+                line = chunk.index[self._codes(chunk[position]) != 0][0]
                 raise too_many_cells(line, self._sheet.delimiter)
-        stateless = self._codes(chunk[positions["state"]]) == 0
-        if stateless.any():
+        states = self._codes(chunk[positions["state"]])
+        if (stateless := states == 0).any():
             is_empty = (chunk[stateless].map(str.strip) == "").all(axis=1)
-            chunk = chunk.drop(is_empty.index[is_empty])
+            is_kept = ~chunk.index.isin(is_empty.index[is_empty])
+            chunk = chunk[is_kept]
+            states = states[is_kept]
         converted: dict[str, NDArray[Any]] = {}
         for name, position in positions.items():
             if name in ("probability", "reward"):
@@ -103,7 +106,9 @@ class _Reader:
             elif name == "done":
                 converted[name] = self._truths(chunk[position])
             else:
-                converted[name] = codes = self._codes(chunk[position])
+                converted[name] = codes = (
+                    states if name == "state" else self._codes(chunk[position])
+                )
                 for line in chunk.index[codes == 0][: name in self._sheet.positions]:
                     raise _blank(line, name)
         return converted
@@ -123,9 +128,7 @@ class _Reader:
 
     def _codes(self, cells: pd.Series) -> NDArray[np.int32]:
         """Each cell's position in `texts`, which is 0 for an empty one."""
-        codes, distinct = pd.factorize(cells)
-        known = np.fromiter(map(self.codes.__getitem__, distinct.tolist()), np.int32)
-        return np.asarray(known[codes])
+        return np.fromiter(map(self.codes.__getitem__, cells.tolist()), np.int32, len(cells))
 
     def _truths(self, cells: pd.Series) -> NDArray[np.bool_]:
         codes, distinct = pd.factorize(cells)

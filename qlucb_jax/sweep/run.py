@@ -81,8 +81,13 @@ def run(
     name = runner.hardware.name
     with Keeper(outline, name) if out is None else Folder(out, outline, name) as keeper:
         reached = keeper.reached()
+        fitted = (
+            tasks.fitted(experiment, batch, runner.hardware, runner.memory_needed)
+            for batch in batches
+            if (reached.reshape(-1, len(outline.seeds))[batch.numbers] < outline.episodes).any()
+        )
         queue = itertools.chain.from_iterable(
-            tasks.tasks(experiment, batch, reached, keeper.state_of) for batch in batches
+            tasks.tasks(experiment, batch, reached, keeper.state_of) for batch in fitted
         )
         with progress_bar(outline.steps(outline.episodes), outline.steps(reached), progress) as bar:
             work_through(queue, runner, outline, keep=keeper.keep, tick=keeper.tick, progress=bar)

@@ -11,7 +11,6 @@ from typing import Any, Protocol, runtime_checkable
 
 from qlucb_jax import engine, sampling
 from qlucb_jax._checks import one_of
-from qlucb_jax._precision import in_64_bit_mode
 from qlucb_jax.sweep.execute.tasks import Task
 
 CHECKPOINT_SECONDS = 30.0  # between the checkpoints of a long local tile
@@ -36,6 +35,8 @@ class Runner(Protocol):
 
     def submit(self, task: Task, progress: Progress) -> Future[engine.Outcome]: ...
 
+    def memory_needed(self, task: Task) -> int: ...
+
     def stop(self) -> None: ...
 
 
@@ -45,6 +46,7 @@ class LocalRunner:
     patience = 0.6
 
     def __init__(self, device: engine.DeviceChoice, checkpoints: bool) -> None:
+        self._device = device
         self.hardware = engine.survey(device)
         sampling.require_known_streams()
         self._seconds = CHECKPOINT_SECONDS if checkpoints else float("inf")
@@ -59,6 +61,9 @@ class LocalRunner:
 
     def submit(self, task: Task, progress: Progress) -> Future[engine.Outcome]:
         return self._pool.submit(self._work, task, progress)
+
+    def memory_needed(self, task: Task) -> int:
+        return engine.Player(engine.devices(self._device)[0]).memory_needed(task.job)
 
     def stop(self) -> None:
         self._stopping.set()
@@ -115,10 +120,16 @@ class RemoteRunner:
                 progress(task.steps(done.result().reached - task.job.episode))
 
         future: Future[engine.Outcome] = self._executor.submit(
-            worker.work_remotely, worker.pack(task), in_64_bit_mode(), self._device, REMOTE_SECONDS
+            worker.work_remotely, worker.pack(task), self._device, REMOTE_SECONDS
         )
         future.add_done_callback(lambda done: None if done.cancelled() else report(done))
         return future
+
+    def memory_needed(self, task: Task) -> int:
+        from qlucb_jax.sweep.execute import worker
+
+        packed = worker.pack(task)
+        return int(self._executor.submit(worker.memory_needed, packed, self._device).result())
 
     def stop(self) -> None:
         """The executor is the caller's to close."""

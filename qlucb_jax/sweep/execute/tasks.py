@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qlucb_jax import engine
+from qlucb_jax._checks import USABLE_SHARE
 from qlucb_jax.identity.computation import Code
 from qlucb_jax.sweep.plan.experiment import Experiment
 from qlucb_jax.sweep.plan.groups import Group
@@ -18,6 +19,7 @@ class Batch(NamedTuple):
     group: Group
     shape: engine.Shape
     pairs: NDArray[np.intp]  # positions in the group, in order of MDP
+    workload: engine.Workload
     numbers: NDArray[np.intp]  # of the same pairs, along the results' (agent, mdp)
 
 
@@ -56,8 +58,33 @@ def batches(experiment: Experiment, hardware: engine.Hardware) -> list[Batch]:
             runs_per_mdp=int(agents_per_mdp.max()) * seeds,
             gap=outline.episodes // len(outline.record),
         )
-        found.append(Batch(group, engine.size_tile(workload, hardware), pairs, agent * mdps + mdp))
+        found.append(
+            Batch(
+                group=group,
+                shape=engine.size_tile(workload, hardware),
+                pairs=pairs,
+                workload=workload,
+                numbers=agent * mdps + mdp,
+            )
+        )
     return found
+
+
+def fitted(
+    experiment: Experiment, batch: Batch, hardware: engine.Hardware, needs: Callable[[Task], int]
+) -> Batch:
+    """The batch with a tile whose compiled program fits a GPU, which an estimate cannot promise."""
+    unstarted = np.zeros(experiment.outline.runs, np.int64)
+    allowed = USABLE_SHARE * hardware.memory
+    while hardware.platform != "cpu" and batch.shape.tile.runs > 1:
+        needed = needs(next(tasks(experiment, batch, unstarted, lambda _: {})))
+        if needed <= allowed:
+            break
+        # Tiles are sized for a quarter of the memory, by their estimate.
+        smaller = min(hardware.memory, 4 * batch.shape.bytes) * USABLE_SHARE * allowed / needed
+        hardware = hardware._replace(memory=smaller)
+        batch = batch._replace(shape=engine.size_tile(batch.workload, hardware))
+    return batch
 
 
 def tasks(

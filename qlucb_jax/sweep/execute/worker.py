@@ -4,13 +4,13 @@ import io
 import itertools
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import jax
 
 from qlucb_jax import engine, sampling
-from qlucb_jax._precision import own_settings
+from qlucb_jax._precision import in_64_bit_mode, own_settings
 from qlucb_jax.identity.inspection import inspect
 from qlucb_jax.plain.state import problem_of
 from qlucb_jax.sweep.execute.tasks import Task
@@ -19,19 +19,32 @@ from qlucb_jax.sweep.plan.groups import select_agents
 _turns = itertools.count()
 
 
-def pack(task: Task) -> bytes:
+class Packed(NamedTuple):
+    task: bytes
+    in_64_bit_mode: bool  # the sender's
+
+    def open(self) -> Task:
+        with jax.enable_x64(self.in_64_bit_mode):  # for the modules that this imports
+            task: Task = cloudpickle.loads(self.task)
+        return task
+
+
+def pack(task: Task) -> Packed:
     """Serialise a task with its code, so that an agent defined in a notebook can travel."""
-    packed = io.BytesIO()
-    _Pickler(packed).dump(task)
-    return packed.getvalue()
+    file = io.BytesIO()
+    _Pickler(file).dump(task)
+    return Packed(file.getvalue(), in_64_bit_mode())
 
 
-def work_remotely(
-    packed: bytes, in_64_bit_mode: bool, device: str | None, seconds: float
-) -> engine.Outcome:
-    """Play a packed task for about `seconds`. The devices of this process take turns."""
-    with jax.enable_x64(in_64_bit_mode):  # modules that this imports then load as the caller's did
-        task: Task = cloudpickle.loads(packed)
+def memory_needed(packed: Packed, device: str | None) -> int:
+    task = packed.open()
+    _require_same_code(task)
+    return engine.Player(engine.devices(device)[0]).memory_needed(task.job)
+
+
+def work_remotely(packed: Packed, device: str | None, seconds: float) -> engine.Outcome:
+    """Play a task for about `seconds`. The devices of this process take turns."""
+    task = packed.open()
     sampling.require_known_streams()
     _require_same_code(task)
     devices = engine.devices(device)
