@@ -46,6 +46,7 @@ def within(
 
 def one_of(name: str, value: Any, choices: Collection[Any]) -> None:
     """Require one of `choices`, and suggest the nearest."""
+    value = value.item() if isinstance(value, np.generic) else value
     if any(isinstance(value, type(choice)) and value == choice for choice in choices):
         return
     lowered = {str(choice).lower(): choice for choice in choices}

@@ -21,6 +21,7 @@ from qlucb_jax.identity.protocol import require_agent, trace_agent
 from qlucb_jax.mdps.mdp import agents_range
 from qlucb_jax.plain import faults
 from qlucb_jax.plain import learner as plain
+from qlucb_jax.plain.cells import CellState
 from qlucb_jax.plain.faults import NEVER, Faults
 from qlucb_jax.plain.learner import LearnerState
 from qlucb_jax.record import MAX_EPISODES
@@ -64,7 +65,7 @@ def learner(
         horizon=whole("horizon", horizon),
         num_states=whole("num_states", num_states),
         num_actions=whole("num_actions", num_actions),
-        stationary=stationary,
+        stationary=bool(stationary),
     )
     if episodes is not None:
         agent = agent.planning_for(whole("episodes", episodes, 1, MAX_EPISODES))
@@ -201,11 +202,14 @@ class Learner:
                 f"the reward {given.rewards[step]} at step {step} is outside reward_range="
                 f"({low:g}, {high:g}): give ql.learner the true range"
             )
+        if length is not None:
+            is_valid &= xp.isin(length, xp.arange(1, len(given.states) + 1))
         checked = {}
         for name, limit in limits.items():
             values = getattr(given, name)
             if not is_traced(length):
                 _indices(name, values, limit, rank=1)
+            values = values.astype(float)  # a narrow integer could not hold the limit
             is_valid &= (values >= 0) & (values < limit)
             checked[name] = xp.clip(values, 0, limit - 1).astype(np.int32)
         rewards = (given.rewards.astype(float) - self._offset) / self._scale
@@ -224,10 +228,13 @@ class Learner:
         return _as_array(q).astype(float)
 
     def _require_state(self, state: LearnerState) -> None:
-        sizes = (self._problem.horizon, self._problem.num_states)
-        if not isinstance(state, LearnerState) or state.policy.shape[:2] != sizes:
+        sizes = (self._problem.horizon, self._problem.num_states, self._problem.num_actions)
+        fits = isinstance(state, LearnerState) and state.policy.shape[:2] == sizes[:2]
+        if fits and isinstance(state.agent_state, CellState | ModelState):
+            fits = state.agent_state.q.shape == sizes
+        if not fits:
             raise ValueError(
-                f"state must come from this learner's init or update, with (H, S) = {sizes}"
+                f"state must come from this learner's init or update, with (H, S, A) = {sizes}"
             )
 
     def _call(self, function: Callable[..., T], *arguments: object) -> T:

@@ -128,7 +128,7 @@ def test_the_default_record_suits_both_axes_and_nests():
 
 def test_progress_moves_within_one_tile(monkeypatch):
     monkeypatch.setattr(sys, "stderr", io.StringIO())
-    run(episodes=1_000_000, seeds=1, progress=True, device="cpu")
+    run(episodes=10_000_000, seeds=1, progress=True, device="cpu")
     shown = {
         part.split("%")[0].strip() for part in sys.stderr.getvalue().split("\r") if "%" in part
     }

@@ -16,6 +16,12 @@ def run(**changes):
     return ql.run(**{"agents": AGENTS, "mdps": MDPS, "episodes": 50, "seeds": 5} | changes)
 
 
+def assert_same_results(one, other):
+    """XLA fuses a float32 product and sum for some tile widths only, which moves the last bit."""
+    xr.testing.assert_allclose(one, other, rtol=1e-6, atol=0)
+    xr.testing.assert_identical(one.copy(data={"regret": other.regret}), other)
+
+
 @pytest.mark.slow
 def test_dask_a_killed_worker_a_process_pool_and_an_agent_in_main(python, tmp_path):
     python(
@@ -66,7 +72,7 @@ def test_shards_join_into_the_whole(tmp_path, seeds, numbers):
     shards = [run(seeds=seeds, out=tmp_path, shard=(i, 3)) for i in numbers]
     whole = run(seeds=seeds)
     for joined in (ql.combine(shards[::-1]), ql.combine(tmp_path.iterdir()), ql.load(tmp_path)):
-        xr.testing.assert_identical(joined, whole)
+        assert_same_results(joined, whole)
     with pytest.raises(ValueError, match="missing"):
         ql.combine(shards[:2])
     with pytest.raises(ValueError, match="overlap"):
@@ -79,7 +85,7 @@ def test_shards_grow_and_do_not_mix_with_other_layouts(tmp_path):
     for seeds in (4, 9):
         for i in range(2):
             run(seeds=seeds, out=tmp_path / "shards", shard=(i, 2))
-    xr.testing.assert_identical(ql.load(tmp_path / "shards"), run(seeds=9, out=tmp_path / "whole"))
+    assert_same_results(ql.load(tmp_path / "shards"), run(seeds=9, out=tmp_path / "whole"))
     for out, shard in (("shards", (0, 3)), ("shards", None), ("whole", (0, 2))):
         with pytest.raises(ValueError, match="another experiment"):
             run(seeds=9, out=tmp_path / out, shard=shard)

@@ -272,3 +272,20 @@ def test_bad_input_is_refused(call, message):
     stepwise = learner(Idle())
     with pytest.raises(ValueError, match=message):
         call(stepwise, stepwise.init(ql.key(0)))
+
+
+def test_traced_lengths_narrow_integers_and_another_learners_state(x64):
+    sizes = {"num_states": 300, "horizon": 3}
+    learner = ql.learner(agents.OptQL(), num_actions=4, stationary=np.True_, **sizes)
+    state = learner.init(ql.key(0))
+    episode = np.uint8([200, 7]), np.uint8([3, 0]), np.zeros(2), np.uint8([7, 255])
+    update = jax.jit(learner.update)
+    after = update(state, *episode, length=2)
+    assert np.argwhere(after.visits).tolist() == [[0, 200, 3], [1, 7, 0]]
+    assert np.isfinite(after.q).all()
+    for length in (0, 3):
+        assert np.isnan(update(state, *episode, length=length).q).any()
+
+    narrower = ql.learner(agents.OptQL(), num_actions=2, **sizes).init(ql.key(0))
+    with pytest.raises(ValueError, match="must come from this learner"):
+        learner.update(narrower, *episode)

@@ -97,7 +97,7 @@ def test_a_gpus_tile_shrinks_until_its_compiled_program_fits(monkeypatch):
     measured = []
     size = program.Program.bytes
     monkeypatch.setattr(
-        program.Program, "bytes", lambda self: measured.append(8 * size(self)) or measured[-1]
+        program.Program, "bytes", lambda self: measured.append(16 * size(self)) or measured[-1]
     )
     assert run(seeds=200, episodes=20, device="cpu").regret.notnull().all()
     assert measured[0] > memory > measured[-1]

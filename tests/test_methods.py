@@ -178,6 +178,8 @@ def test_mapping_with_runs_last_is_vmap(x64):
         table = jnp.outer(x, shared).at[index, 1].add(x[:2], mode="drop").at[0].set(x[1])
         _, sums = jax.lax.scan(lambda total, row: (total + row, total @ row), shared, table)
         halved = jax.lax.while_loop(lambda v: v.max() > 0.1, lambda v: v / 2, x)
+        table = table.at[index[1], 2].apply(jnp.sin)
+        x += jnp.take(jnp.arange(300.0), index[0].astype(jnp.int8), mode="clip")
         ranked = jnp.sort(jnp.concatenate([halved, shared]))[::-2]
         return table.T[::2], sums, ranked, x[index], shared[index[0]], table[index[0]], shared
 
@@ -199,3 +201,16 @@ def test_a_kernel_copies_no_table():
     sizes = f"11,23,{tile.runs}|{11 * 23 * tile.runs}|{11 * 23 * tile.runs * 3}"
     assert inside
     assert not [line for line in inside if re.search(rf"\[({sizes})(,3)?\]\S* copy\(", line)]
+
+
+@pytest.mark.parametrize("seeds", [1, 64])
+def test_an_action_may_be_a_python_int(seeds):
+    @dataclasses.dataclass(frozen=True)
+    class Left(agents.UCBHoeffding):
+        def act(self, q, key):
+            return 0
+
+    mdp = ql.mdps.river_swim()
+    loss = ql.solve(mdp).value - ql.evaluate(mdp, np.zeros((20, 6), int))[0, 0]
+    found = ql.run(Left(), mdp, episodes=5, seeds=seeds).regret.sel(episode=5)
+    np.testing.assert_allclose(found, 5 * loss, rtol=1e-6)

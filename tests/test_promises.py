@@ -136,7 +136,7 @@ def test_an_equal_schedule_built_twice_compiles_once(compilations):
     "agent", [AGENT, agents.UCBBernstein(), agents.Doubling(agents.UCBHoeffding())]
 )
 def test_the_episode_loop_copies_no_table(agent):
-    ql.run(agent, ql.mdps.garnet(23, 3, 2, horizon=11), episodes=3, seeds=26, device="cpu")
+    ql.run(agent, ql.mdps.garnet(23, 3, 2, horizon=11), episodes=3, seeds=130, device="cpu")
     (_, tile, *_), program = list(engine.PROGRAMS.kept.items())[-1]
     shapes = f"11,23,{tile.runs},3|{11 * 23 * tile.runs * 3}"
     loops = [

@@ -140,7 +140,9 @@ def backward_induction(
         return v, (q, v)
 
     end = jnp.zeros(problem.num_states)
-    _, (q, v) = lax.scan(back, end, jnp.arange(problem.horizon, dtype=jnp.uint32), reverse=True)
+    steps = jnp.arange(problem.horizon, dtype=jnp.uint32)
+    tables: tuple[Array, Array] = lax.scan(back, end, steps, reverse=True)[1]
+    q, v = tables
     return q, jnp.vstack([v, end])
 
 

@@ -47,6 +47,7 @@ class RLSVI(ModelAgent):
                 log = jnp.log(2 * state.q.size * episode)
                 spread = jnp.sqrt(problem.num_states * problem.horizon**3 * log / (2 * n))
             rewards = model.mean_rewards(step) + self.bonus_scale * (spread * noise[step])
-            return rewards + model.expect(step, values, None if simplified else 0)
+            q: Array = rewards + model.expect(step, values, None if simplified else 0)
+            return q
 
         return backward_induction(q_at, problem, problem.horizon if simplified else jnp.inf)

@@ -17,7 +17,7 @@ from qlucb_jax.engine.state import Play
 from qlucb_jax.engine.tile import Axes, Tile, move_axis, where_runs
 from qlucb_jax.identity.released import package_is_unchanged
 from qlucb_jax.plain import faults
-from qlucb_jax.plain.cells import CellState
+from qlucb_jax.plain.cells import CellState, choice_of
 
 RUN_AXIS = 2
 
@@ -54,9 +54,9 @@ class _Written(NamedTuple):
     """The visited cells after their update. Every leaf is `[H, N, ...]`."""
 
     row: Array  # the position in a table [H, S, N]
-    index: Array  # and in one [H, S, N, A]
+    position: Array  # and in one [H, S, N, A]
     cell: Entries
-    count: Array
+    visits: Array
 
 
 class _Settled(NamedTuple):
@@ -161,7 +161,7 @@ class CellLearner:
         """Write the new cells, and then the entries and choices of their states."""
         tile = self._tile
         cells, counts = tile.write(
-            (old.cells, old.visits), new.index, Axes.CELL, (new.cell, new.count)
+            (old.cells, old.visits), new.position, Axes.CELL, (new.cell, new.visits)
         )
         q = tile.read(cells["q"], new.row, Axes.STATE)
         entries, choices = tile.apart(tile.each_step(_update_state, agents, (q, visits, keys)))
@@ -192,7 +192,7 @@ class CellLearner:
 
         def settle(i: Array, flat: Any) -> Any:
             own, visit, key = xla.item(by_visit, i)
-            of_cells = xla.set_item(flat[0], own.index, (own.cell, own.count))
+            of_cells = xla.set_item(flat[0], own.position, (own.cell, own.visits))
             q = xla.item(of_cells[0]["q"].reshape(-1, self._problem.num_actions), own.row)
             chosen = _update_state(visit.step, xla.item(agents, i % tile.runs), (q, visit, key))
             return of_cells, xla.set_item(flat[1], own.row, chosen)
@@ -202,8 +202,8 @@ class CellLearner:
             lambda x, like: x.reshape(like.shape), flat, tables
         )
         q, own_entries, choices = tile.read((cells["q"], entries, actions), new.row, Axes.STATE)
-        tables = CellTables(Actions(actions), cells, counts, entries)
-        return _Settled(tables, q, own_entries, choices, choices != play.actions)
+        settled = CellTables(Actions(actions), cells, counts, entries)
+        return _Settled(settled, q, own_entries, choices, choices != play.actions)
 
     def view(self, agents: CellAgent, state: CellTables) -> CellState:
         return state.by_run()._replace(v=move_axis(self._value_table(agents, state), RUN_AXIS, 0))
@@ -246,4 +246,4 @@ def _update_state(
     step: Array, agent: CellAgent, seen: tuple[Array, Visit, Array]
 ) -> tuple[Entries, Array]:
     q, visit, key = seen
-    return as_entries(agent.update_entries(row_max(q), visit)), agent.act(q, key)
+    return as_entries(agent.update_entries(row_max(q), visit)), choice_of(agent, q, key)

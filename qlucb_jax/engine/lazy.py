@@ -93,8 +93,10 @@ class LazyEvaluator:
             return total + xla.item(self._probabilities, outcome) * ahead
 
         gaps = xla.item(self._gaps, (mdp * problem.horizon + step) * cells + cell)
-        return fold(self._width, add, gaps)
+        loss: Array = fold(self._width, add, gaps)
+        return loss
 
     def _first_state(self, run: Array, step: Array) -> Array:
         problem = self._tile.problem
-        return (run * (problem.horizon + 1) + step) * problem.num_states
+        position: Array = (run * (problem.horizon + 1) + step) * problem.num_states
+        return position

@@ -50,7 +50,7 @@ class _Mapper:
         self._runs = runs
 
     def evaluate(self, closed: Jaxpr, inputs: Sequence[Array]) -> list[Array]:
-        jaxpr = getattr(closed, "jaxpr", closed)
+        jaxpr: Jaxpr = getattr(closed, "jaxpr", closed)
         constants = getattr(closed, "consts", ())
         values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *inputs], strict=True))
         stored = _worth_storing(jaxpr)
@@ -73,7 +73,7 @@ class _Mapper:
         kept = list(range(one_run.ndim)) + [len(shape) - 1] * _has_runs(value, one_run)
         return lax.broadcast_in_dim(value, shape, kept)
 
-    def _apply(self, equation: core.JaxprEqn, operands: list[Array]) -> Any:
+    def _apply(self, equation: Any, operands: list[Array]) -> Any:
         name = equation.primitive.name
         avals = [atom.aval for atom in equation.invars]
         has_runs = list(map(_has_runs, operands, avals))
@@ -81,7 +81,7 @@ class _Mapper:
         def bind(*operands: Array) -> Any:
             return equation.primitive.bind(*operands, **equation.params)
 
-        if equation.params.get("name") in _FLAT:
+        if equation.params.get("name") in _FLAT and any(has_runs):
             return _runs_first(bind, operands, has_runs)
         if (body := body_of(equation)) is not None:
             return self.evaluate(body, operands)
@@ -165,7 +165,11 @@ class _Mapper:
         scatter = getattr(lax, equation.primitive.name.replace("-", "_"))
         return xla.scatter(scatter, table.ravel(), positions, new).reshape(table.shape)
 
-    _scatter_min_rule = _scatter_max_rule = _scatter_rule = _scatter_add_rule
+    _scatter_min_rule = _scatter_max_rule = _scatter_add_rule
+
+    def _scatter_rule(self, equation: Any, *operands: Array) -> Array:
+        _require(equation.params["update_jaxpr"] is None)  # `.at[].apply` puts its function there
+        return self._scatter_add_rule(equation, *operands)
 
     def _scan_rule(self, equation: Any, *operands: Array) -> list[Array]:
         body = equation.params["jaxpr"]
@@ -275,6 +279,7 @@ def _with_first_run(starts: Sequence[Array]) -> tuple[Array, ...]:
 
 def _positions(index: Array, shape: tuple[int, ...], axes: Sequence[int]) -> tuple[Array, Array]:
     """Flat positions in `shape`, from `[..., axis, N]`, clipped, and whether each was inside."""
+    _require(np.iinfo(index.dtype).max >= max(shape))
     positions = jnp.zeros((), jnp.uint32)
     is_inside = jnp.bool_(True)
     for i, axis in enumerate(axes):

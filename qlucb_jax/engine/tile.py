@@ -73,7 +73,8 @@ class Tile:
     def after(self, states: Array, readers: T) -> tuple[Array, T]:
         """Make `states` wait for `readers`, whose first entries are never negative."""
         if not self.in_one_kernel:
-            return lax.optimization_barrier((states, readers))
+            ordered: tuple[Array, T] = lax.optimization_barrier((states, readers))
+            return ordered
         for reader in jax.tree.leaves(readers):
             states = jnp.where(reader.ravel()[0].astype(jnp.float32) < 0, 0, states)
         return states, readers

@@ -75,8 +75,10 @@ def item(tables: T, index: Array) -> T:
 
 def set_item(tables: T, index: Array, entries: T) -> T:
     def write(table: Array, entry: Array) -> Array:
-        entry = entry.astype(table.dtype)
-        return lax.dynamic_update_index_in_dim(table, entry, index, 0, allow_negative_indices=False)
+        written: Array = lax.dynamic_update_index_in_dim(
+            table, jnp.asarray(entry, table.dtype), index, 0, allow_negative_indices=False
+        )
+        return written
 
     written: T = jax.tree.map(write, tables, entries)
     return written

@@ -61,15 +61,14 @@ def _models(
 
 
 def _one(table: Columns, name: str, horizon: int | None, start: ArrayLike | None) -> MDP:
-    cells, shape, labels = _cells(table, name)
+    listed, shape, labels = _transitions(table, name)
     if "step" in table.values and horizon not in (None, shape.layers):
         raise ValueError(f"horizon is {horizon} but the file has {shape.layers} steps")
     if horizon is None and "step" not in table.values:
         raise ValueError("the file gives no horizon: pass horizon= (--horizon to the command)")
-    _, (_, next_states) = table.labelled("state", "next_state")
     ends = table.values.get("done")
     return complete(
-        Transitions(cells, next_states, table.values["probability"], table.values["reward"]),
+        listed,
         shape,
         horizon=shape.layers if horizon is None else horizon,
         start=0 if start is None else start if np.ndim(start) else labels.index_of(start),
@@ -78,8 +77,8 @@ def _one(table: Columns, name: str, horizon: int | None, start: ArrayLike | None
     )
 
 
-def _cells(table: Columns, name: str) -> tuple[NDArray[np.intp], Shape, Labels]:
-    states, (state, _) = table.labelled("state", "next_state")
+def _transitions(table: Columns, name: str) -> tuple[Transitions, Shape, Labels]:
+    states, (state, next_states) = table.labelled("state", "next_state")
     actions, (action,) = table.labelled("action")
     step: Any = 0
     layers = 1
@@ -91,15 +90,16 @@ def _cells(table: Columns, name: str) -> tuple[NDArray[np.intp], Shape, Labels]:
     shape = Shape(layers, len(states), len(actions))
     require_room(*shape)
     cells = np.asarray(np.ravel_multi_index((step, state, action), shape))
-    return cells, shape, Labels(name, states, actions)
+    listed = Transitions(cells, next_states, table.values["probability"], table.values["reward"])
+    return listed, shape, Labels(name, states, actions)
 
 
 def _column_that_parts(
     sheet: Sheet, table: Columns, rows: NDArray[np.bool_], error: RowError
 ) -> str | None:
     """An ignored column by whose values the faulty cell's rows make whole distributions."""
-    cells, shape, _ = _cells(table, "")
-    is_faulty = cells == np.ravel_multi_index(error.cell, shape)
+    listed, shape, _ = _transitions(table, "")
+    is_faulty = listed.cells == np.ravel_multi_index(error.cell, shape)
     for position, heading in enumerate(sheet.headings):
         if position not in sheet.positions.values():
             ignored = columns.read(sheet, {"state": sheet.positions["state"], "other": position})

@@ -35,7 +35,7 @@ def init(agent: CellAgent, problem: Problem, key: Array, q: Array | None = None)
 
     def choose(h: Array) -> Array:
         keys = jax.random.split(jax.random.fold_in(key, h), problem.num_states)
-        return jnp.asarray(lax.map(lambda state: _act(agent, *state), (table[h], keys)))
+        return jnp.asarray(lax.map(lambda state: choice_of(agent, *state), (table[h], keys)))
 
     return CellState(
         policy=lax.map(choose, steps),
@@ -84,7 +84,7 @@ def update(
         best_q = q[h, x].max()
         entries = as_entries(agent.update_entries(best_q, visit))
         return CellState(
-            policy=state.policy.at[h, x].set(_act(agent, q[h, x], act_key)),
+            policy=state.policy.at[h, x].set(choice_of(agent, q[h, x], act_key)),
             q=q,
             v=state.v.at[h, x].set(agent.value(best_q, entries, h, problem)),
             visits=state.visits.at[h, x, a].add(1),
@@ -123,6 +123,7 @@ def repeat(tables: Entries, times: int) -> Entries:
     return {name: jnp.repeat(table[:, None], times, 1) for name, table in tables.items()}
 
 
-def _act(agent: CellAgent, q: Array, key: Array) -> Array:
+def choice_of(agent: CellAgent, q: Array, key: Array) -> Array:
+    """The agent's action as int32, or its probabilities as floats."""
     choice = jnp.asarray(agent.act(q, key))
     return choice.astype(float if choice.ndim else jnp.int32)

@@ -24,7 +24,8 @@ class Packed(NamedTuple):
     in_64_bit_mode: bool  # the sender's
 
     def open(self) -> Task:
-        with jax.enable_x64(self.in_64_bit_mode):  # for the modules that this imports
+        """Modules that this imports load in the sender's mode, as they did there."""
+        with jax.enable_x64(self.in_64_bit_mode):
             task: Task = cloudpickle.loads(self.task)
         return task
 
