@@ -267,7 +267,8 @@ def _update(
     if isinstance(planner := state.agent_state, ModelState):  # from `simulate`, it may be sparse
         dense = planner._replace(counts=planner.model.moves, successors=None)
         state = dataclasses.replace(state, agent_state=dense)
-    state = plain.update(agent, problem, state, trajectory, jnp.int32(length))
+    steps = jnp.maximum(jnp.int32(length), 1)  # so that a length of 0 leaves its NaN
+    state = plain.update(agent, problem, state, trajectory, steps)
     return state, faults.find(state.agent_state, problem.num_actions, state.episodes_played)
 
 

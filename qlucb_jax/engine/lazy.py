@@ -89,8 +89,9 @@ class LazyEvaluator:
 
         def add(j: Index, total: Array) -> Array:
             outcome = (layer * cells + cell) * self._width + j
-            ahead = xla.item(losses, following + xla.item(self._successors, outcome))
-            return total + xla.item(self._probabilities, outcome) * ahead
+            ahead: Array = xla.item(losses, following + xla.item(self._successors, outcome))
+            probability: Array = xla.item(self._probabilities, outcome)
+            return total + probability * ahead
 
         gaps = xla.item(self._gaps, (mdp * problem.horizon + step) * cells + cell)
         loss: Array = fold(self._width, add, gaps)
