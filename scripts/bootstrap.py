@@ -1,7 +1,7 @@
 """Install the package into a virtual environment, and run a task there. It needs only Python 3.11.
 
 demo: draw the README's figure. test: run the tests. slow: run the rest of them, which start
-clusters and notebooks. lowest: run a few on the lowest versions that the package declares.
+clusters and notebooks, or compile many programs. lowest: run a few on the lowest declared versions.
 """
 
 import argparse

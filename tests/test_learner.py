@@ -56,6 +56,7 @@ PLAIN_CASES = cases.BUILT_IN | {
 RANDOM = ("UCBHoeffding", "RandQL", "PSRL", "RLSVI")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PLAIN_CASES)
 def test_the_engine_the_plain_run_and_the_learner_agree(name):
     options = {"measure": cases.MEASURES, "start": None} | PLAIN_CASES[name]

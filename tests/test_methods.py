@@ -77,7 +77,7 @@ def force(monkeypatch, **changes):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [*(pytest.param(i, marks=pytest.mark.slow) for i in range(3)), 3])
 def test_each_method_for_model_free_agents(monkeypatch, method, seed):
     rng = np.random.default_rng([seed, list(METHODS).index(method)])
     sizes = rng.integers(2, [30, 5, 7])
@@ -109,6 +109,7 @@ class ReadsDenseCounts(agents.ModelAgent):
         return agents.backward_induction(lambda h, v: rewards[h] + v @ moves[h], problem)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "count"),
     [

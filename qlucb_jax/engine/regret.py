@@ -1,8 +1,7 @@
 """Regret, from the policies of a block of episodes.
 
 Where policies change often, a block's are kept and evaluated together, in wide vectors. Where they
-change little, each episode evaluates only what changed. Each block takes the way that would have
-been the faster for the last.
+change little, `lazy_blocks` takes over.
 """
 
 import dataclasses
@@ -12,22 +11,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from qlucb_jax._loops import row_max
 from qlucb_jax.engine import xla
 from qlucb_jax.engine.evaluation import Evaluator
-from qlucb_jax.engine.forward import VECTOR, ForwardEvaluator, backward_nanoseconds
-from qlucb_jax.engine.lazy import Cache, LazyEvaluator
+from qlucb_jax.engine.forward import ForwardEvaluator
+from qlucb_jax.engine.lazy_blocks import LazyBlock, LazyBlocks
 from qlucb_jax.engine.policies import Policies
 from qlucb_jax.engine.world import World
-
-
-class Changes(NamedTuple):
-    """What lazy evaluation keeps."""
-
-    cache: Cache
-    terms: Array  # [B, N]
-    is_lazy: Array  # whether this block is evaluated so
-    steps: Array  # [N]: those that it takes, or would take, for this block
 
 
 class Backlog(NamedTuple):
@@ -39,7 +28,7 @@ class Backlog(NamedTuple):
     last_slot: Array  # the slot in `losses` of the latest policy evaluated
     is_stale: Array  # whether any policy has changed since that one
     was_changed: Array  # whether any changed since the latest was taken in
-    changes: Changes | None
+    lazy: LazyBlock | None
 
 
 class BlockRegret:
@@ -51,7 +40,7 @@ class BlockRegret:
         self._keeps_policies = tile.block > 1 or tile.in_one_kernel
         # Among a GPU's many runs, or a planner's many states, something always changes.
         self._skips = tile.on_cpu and not is_planner
-        self._lazy = LazyEvaluator(world) if tile.evaluates_lazily else None
+        self._lazy = LazyBlocks(world, self._keeps_policies) if tile.evaluates_lazily else None
         self._rows: Array | None = None
         # With one start, the first step needs only that state's row.
         if has_own_start and mdps.start_states.shape[1] == 1 and mdps.tail is None:
@@ -66,22 +55,9 @@ class BlockRegret:
             self._skips = False  # its results are for the starts that were drawn
         self._is_one_row = self._forward is not None or self._rows is not None
 
-        # The nanoseconds that each way was measured to take for one state of a policy.
-        keeping = 0.03 + 0.5 / tile.lanes if self._keeps_policies else 0
-        vectors = backward_nanoseconds(mdps) * max(VECTOR / (tile.block * tile.lanes), 1)
-        self._lazy_share = (keeping + vectors) / (0.5 + 0.45 * mdps.num_outcomes)
-
     def empty(self, policies: Policies) -> Backlog:
         tile = self._tile
         rows = tile.mdps * (1 if self._is_one_row else tile.problem.num_states)
-        changes = None
-        if self._lazy is not None:
-            changes = Changes(
-                cache=self._lazy.empty(),
-                terms=jnp.zeros((tile.block, tile.runs), jnp.float32),
-                is_lazy=jnp.bool_(False),
-                steps=jnp.zeros(tile.runs, jnp.uint32),
-            )
         return Backlog(
             policies=policies.narrowed().map(self._no_policies) if self._keeps_policies else None,
             starts=jnp.zeros((tile.block, tile.runs), jnp.uint32),
@@ -89,7 +65,7 @@ class BlockRegret:
             last_slot=jnp.uint32(0),
             is_stale=jnp.bool_(True),
             was_changed=jnp.bool_(False),
-            changes=changes,
+            lazy=None if self._lazy is None else self._lazy.empty(),
         )
 
     def add(self, backlog: Backlog, slot: Array, policies: Policies, start: Array) -> Backlog:
@@ -99,17 +75,13 @@ class BlockRegret:
             is_stale=backlog.is_stale | backlog.was_changed,
             was_changed=jnp.bool_(False),
         )
-        if (lazy := self._lazy) is not None and (changes := backlog.changes) is not None:
-
-            def evaluate(carry: tuple[Cache, Array]) -> tuple[Cache, Array]:
-                cache = lazy.evaluate(carry[0], policies.table, start)
-                return cache, xla.set_item(carry[1], slot, cache.terms)
-
-            cache, terms = xla.when(changes.is_lazy, evaluate, (changes.cache, changes.terms))
-            backlog = backlog._replace(changes=changes._replace(cache=cache, terms=terms))
+        if self._lazy is not None and backlog.lazy is not None:
+            backlog = backlog._replace(
+                lazy=self._lazy.add(backlog.lazy, slot, policies.table, start)
+            )
         if backlog.policies is None:
             by_mdp = policies.map(lambda x: x.reshape(*x.shape[:-2], -1, self._tile.lanes))
-            return self._evaluated(backlog, lambda: by_mdp.narrowed())
+            return self._evaluated(backlog, by_mdp.narrowed)
 
         def keep(kept: Policies) -> Policies:
             new = policies.narrowed().table.reshape(-1, self._tile.lanes)
@@ -119,9 +91,9 @@ class BlockRegret:
                 )
             )
 
-        if backlog.changes is None:
+        if backlog.lazy is None:
             return backlog._replace(policies=keep(backlog.policies))
-        return backlog._replace(policies=xla.when(~backlog.changes.is_lazy, keep, backlog.policies))
+        return backlog._replace(policies=xla.when(~backlog.lazy.is_lazy, keep, backlog.policies))
 
     def _no_policies(self, table: Array) -> Array:
         return jnp.zeros(
@@ -141,8 +113,9 @@ class BlockRegret:
     def _is_due(self, backlog: Backlog) -> Array:
         if not self._skips:
             return jnp.bool_(True)
-        changes = backlog.changes
-        return backlog.is_stale if changes is None else backlog.is_stale & ~changes.is_lazy
+        if backlog.lazy is None:
+            return backlog.is_stale
+        return backlog.is_stale & ~backlog.lazy.is_lazy
 
     def _evaluated(self, backlog: Backlog, policies: Callable[[], Policies]) -> Backlog:
         """Evaluate the policies, with the axes [G, B · L], if that is due."""
@@ -160,16 +133,12 @@ class BlockRegret:
 
     def note(self, backlog: Backlog, changed: Array) -> Backlog:
         """Note which entries `[H, ..., N]` of the policies have changed."""
-        if (changes := backlog.changes) is None:
+        lazy = backlog.lazy
+        if self._lazy is not None and lazy is not None:
+            lazy, has_changed = self._lazy.note(lazy, changed)
+        else:
             has_changed = changed.any() if self._skips else jnp.bool_(True)
-            return backlog._replace(was_changed=backlog.was_changed | has_changed)
-        numbers = jnp.arange(1, len(changed) + 1, dtype=jnp.uint32)[:, None]
-        steps = row_max(jnp.where(changed, numbers, 0).T)
-        cache = changes.cache._replace(stale=jnp.maximum(changes.cache.stale, steps))
-        return backlog._replace(
-            was_changed=backlog.was_changed | (steps.max() > 0),
-            changes=changes._replace(cache=cache, steps=changes.steps + steps),
-        )
+        return backlog._replace(was_changed=backlog.was_changed | has_changed, lazy=lazy)
 
     def settle(self, backlog: Backlog, count: Array) -> tuple[Backlog, Array]:
         """The regret `[B, N]` of the block's `count` episodes.
@@ -177,7 +146,7 @@ class BlockRegret:
         If no policy has changed since the last evaluation, that one serves again.
         """
         tile = self._tile
-        changes = backlog.changes
+        lazy = backlog.lazy
         is_due = self._is_due(backlog)
         if (kept := backlog.policies) is not None:
             backlog = self._evaluated(backlog, lambda: self._side_by_side(kept))
@@ -185,18 +154,13 @@ class BlockRegret:
         terms = self._terms(
             backlog.losses, backlog.starts, jnp.where(is_due, slots, backlog.last_slot)
         )
-        if changes is not None:
-            terms = jnp.where(changes.is_lazy, changes.terms, terms)
-            steps = changes.steps.sum(dtype=float)
-            is_cheaper = steps < self._lazy_share * count * float(tile.runs * tile.problem.horizon)
-            is_idle = (steps == 0) & ~changes.is_lazy & (not self._keeps_policies)
-            changes = changes._replace(
-                is_lazy=is_cheaper & ~is_idle, steps=jnp.zeros_like(changes.steps)
-            )
+        if self._lazy is not None and lazy is not None:
+            terms = jnp.where(lazy.is_lazy, lazy.terms, terms)
+            lazy = self._lazy.following(lazy, count)
         settled = backlog._replace(
             last_slot=jnp.where(is_due, count - 1, backlog.last_slot),
             is_stale=backlog.is_stale & ~is_due,
-            changes=changes,
+            lazy=lazy,
         )
         return settled, jnp.where(slots < count, terms.astype(float), 0)
 

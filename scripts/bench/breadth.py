@@ -93,6 +93,8 @@ def interfaces(options):
                 scaled.steps / _simulating(scaled) / 1e6,
                 "M steps/s",
             )
+        own = workload.steps / _simulating(workload, _Own) / 1e6
+        row("The same with a user's agent", own, "M steps/s")
     with tempfile.TemporaryDirectory() as folder:
         for cache in ("empty", "warm"):
             command = [sys.executable, "-m", "qlucb_jax", "demo", "--out", f"{folder}/{cache}"]
@@ -115,8 +117,17 @@ def interfaces(options):
     row("Solve it", race(partial(ql.solve, ql.mdps.random(1000, 4, horizon=20)))[0], "s")
 
 
-def _simulating(workload):
-    agent, (mdp,) = agents.UCBHoeffding(workload.c1), mdps_of(workload)
+@dataclasses.dataclass(frozen=True)
+class _Own(agents.UCBHoeffding):
+    """A user's class with a method of its own, which computes the same."""
+
+    def update_cell(self, cell, visit):
+        return super().update_cell(cell, visit)
+
+
+def _simulating(workload, kind=agents.UCBHoeffding):
+    agent = kind(workload.c1)
+    (mdp,) = mdps_of(workload)
     with jax.enable_x64(True):
         one = jax.jit(
             jax.vmap(lambda seed: ql.simulate(agent, mdp, ql.key(seed), workload.episodes).measures)
