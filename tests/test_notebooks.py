@@ -16,6 +16,7 @@ def figures(notebook):
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_runs_and_draws_its_committed_figures(path, monkeypatch):
     monkeypatch.setenv("QLUCB_SMALL", "1")
+    monkeypatch.delenv("MPLBACKEND")  # so that the kernel draws inline
     notebook = nbformat.read(path, 4)
     committed = figures(notebook)
     NotebookClient(notebook, timeout=240, resources={"metadata": {"path": FOLDER}}).execute()
