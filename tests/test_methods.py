@@ -204,6 +204,7 @@ def test_a_kernel_copies_no_table():
     assert not [line for line in inside if re.search(rf"\[({sizes})(,3)?\]\S* copy\(", line)]
 
 
+@pytest.mark.lowest
 @pytest.mark.parametrize("seeds", [1, 64])
 def test_an_action_may_be_a_python_int(seeds):
     @dataclasses.dataclass(frozen=True)

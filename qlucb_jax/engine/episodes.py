@@ -143,9 +143,10 @@ class Engine:
         def next_block(loop: _Loop) -> _Loop:
             if self._blocks is None:
                 return self._block(loop, remaining(loop) if tile.in_one_kernel else 1)
-            return self._block(
-                loop, jnp.minimum(remaining(loop), tile.block) if tile.block > 1 else 1
-            )
+            # Given a count of 1, XLA would drop a kernel's loop, and abort on the unread inputs.
+            if tile.block == 1 and not tile.in_one_kernel:
+                return self._block(loop, 1)
+            return self._block(loop, jnp.minimum(remaining(loop), tile.block))
 
         if not tile.on_cpu and tile.block > 1:
             # A GPU waits on the host in each round of a loop of unknown length. On a CPU, this
