@@ -18,7 +18,10 @@ from qlucb_jax.sampling import draws
 _SINE = [(-1) ** i / math.factorial(2 * i + 1) for i in range(7)]  # sin(x)/x, in powers of x²
 _LOG_TAIL = [(-1) ** (i + 1) / (i + 4) for i in range(5)]  # ln(1 + y) from y⁴ on, over y⁴
 _COLUMN = 16  # draws that share one retry at a time
+_SURE_ROUNDS = 24  # of retries. A column needs more with a probability below 10^-20
 _PIECES = 16  # of a stick. The last takes what is left, which changes a variance by 3^-15 of itself
+
+_Retries = tuple[Array, Array, Array]  # the draws, each column's rejected row, and a count of tries
 
 
 def normal(key: Array, shape: tuple[int, ...]) -> Array:
@@ -37,7 +40,7 @@ def log_gamma(key: Array, shape: Array) -> Array:
     alpha = alpha.reshape(logs.shape)
     rows = jnp.arange(_COLUMN, dtype=jnp.int32)[:, None]
 
-    def retry(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def retry(carry: _Retries) -> _Retries:
         logs, row, used = carry
         again = _attempt(start, used, _in_row(alpha, row))
         logs = _apart(jnp.where(rows == row, again, logs))
@@ -64,7 +67,7 @@ def gamma(key: Array, shape: Array, names: Array) -> Array:
     names = columns(names)
     rows = jnp.arange(_COLUMN, dtype=jnp.int32)[:, None]
 
-    def retry(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def retry(carry: _Retries) -> _Retries:
         drawn, row, tries = carry
         name = _in_row(names, row) + (tries << 48)
         again = _whole_attempt(draws(start, name), _in_row(alpha, row))
@@ -98,7 +101,7 @@ def uniform_dirichlet_mean(key: Array, names: Array, values: Array) -> Array:
         return left - share, mean + share * value
 
     whole = jnp.ones(names.shape, jnp.float32), jnp.zeros(names.shape)
-    return jnp.asarray(lax.fori_loop(0, _PIECES, add_piece, whole)[1])
+    return jnp.asarray(lax.fori_loop(0, _PIECES, add_piece, whole, unroll=4)[1])
 
 
 def dirichlet(logs: Array) -> tuple[Array, Array]:
@@ -140,15 +143,23 @@ def _proposal(bits: Array, d: Array) -> tuple[Array, Array]:
     return y, jnp.log(_uniform(bits, 41, 23)) - 3 * d * tail
 
 
-def _retried(
-    retry: Callable[[tuple[Array, Array, Array]], tuple[Array, Array, Array]],
-    carry: tuple[Array, Array, Array],
-    size: int,
-) -> Array:
+def _retried(retry: Callable[[_Retries], _Retries], carry: _Retries, size: int) -> Array:
     """At most one draw in twenty is rejected, so each round serves one draw in each column."""
-    if size > _COLUMN**2:  # these rounds are nearly certain, and asking would cost more
-        carry = lax.fori_loop(0, round(math.log(size) / 2), lambda _, carry: retry(carry), carry)
-    return lax.while_loop(lambda carry: carry[1].min() < _COLUMN, retry, carry)[0]
+
+    def after(rounds: int) -> _Retries:
+        retried: _Retries = lax.fori_loop(0, rounds, lambda _, carry: retry(carry), carry)
+        return retried
+
+    def until_all_are_accepted() -> Array:
+        # The first rounds are nearly certain, and asking would cost more.
+        begun = after(round(math.log(size) / 2)) if size > _COLUMN**2 else carry
+        return lax.while_loop(lambda carry: carry[1].min() < _COLUMN, retry, begun)[0]
+
+    # A GPU would wait on the host to ask. A needless round changes nothing.
+    drawn: Array = lax.platform_dependent(
+        cpu=until_all_are_accepted, default=lambda: after(_SURE_ROUNDS)[0]
+    )
+    return drawn
 
 
 def _rejected_row(drawn: Array) -> Array:

@@ -97,6 +97,7 @@ if __name__ == "__main__":
     cases = {name: (workload, None) for name, workload in WORKLOADS.items()}
     for name in ("EpsilonGreedy", "UCBVI", "PSRL"):
         cases[f"river, {name}"] = WORKLOADS["river"], getattr(ql.agents, name)()
+    cases["river, Doubling"] = WORKLOADS["river"], ql.agents.Doubling(ql.agents.UCBHoeffding())
     for name, (workload, agent) in cases.items():
         tile, text = compiled(workload, agent)
         found = whole_block(text, tile)

@@ -173,6 +173,21 @@ def test_named_gamma_draws_and_the_stick(x64):
     assert scipy.stats.kstest(half, scipy.stats.beta(0.5, 0.5).cdf).pvalue > 1e-4
 
 
+def test_a_gpus_fixed_rounds_of_retries_give_the_cpus_gamma_draws(x64, monkeypatch):
+    shapes = jnp.ones(5000)  # the shape that is rejected most often
+    names = jnp.arange(5000, dtype=jnp.uint64)
+
+    def draw():
+        logs = variates.log_gamma.__wrapped__(ql.key(0), shapes / 100)
+        return np.array([logs, variates.gamma.__wrapped__(ql.key(0), shapes, names)])
+
+    on_cpu = draw()
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: default())
+    np.testing.assert_array_equal(draw(), on_cpu)
+    monkeypatch.setattr(variates, "_SURE_ROUNDS", 1)
+    assert np.isinf(draw()).any(1).all()
+
+
 def test_mapping_with_runs_last_is_vmap(x64):
     def function(own, shared):
         x, index = own

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from qlucb_jax import sampling
@@ -143,30 +142,38 @@ class Engine:
         def next_block(loop: _Loop) -> _Loop:
             if self._blocks is None:
                 return self._block(loop, remaining(loop) if tile.in_one_kernel else 1)
-            # Given a count of 1, XLA would drop a kernel's loop, and abort on the unread inputs.
-            if tile.block == 1 and not tile.in_one_kernel:
+            if tile.block == 1:
                 return self._block(loop, 1)
             return self._block(loop, jnp.minimum(remaining(loop), tile.block))
 
-        if not tile.on_cpu and tile.block > 1:
-            # A GPU waits on the host in each round of a loop of unknown length. On a CPU, this
-            # second copy of the episode would only take longer to compile.
-            whole_block = partial(self._block, count=tile.block)
-            loop = lax.while_loop(lambda at: remaining(at) >= tile.block, whole_block, loop)
-        return lax.while_loop(lambda at: at.episode < stop, next_block, loop)
+        if tile.on_cpu or tile.block == 1:
+            return lax.while_loop(lambda at: at.episode < stop, next_block, loop)
 
-    def _block(self, loop: _Loop, count: Array | int) -> _Loop:
+        # A GPU waits on the host for each loop of unknown length and each branch, so it plays whole
+        # blocks that have neither. On a CPU, that second copy would only take longer to compile.
+        def is_uneventful(loop: _Loop) -> Array:
+            numbers = loop.episode + jnp.arange(1, tile.block + 1, dtype=jnp.int32)
+            return (remaining(loop) >= tile.block) & ~jax.vmap(self._restarts)(numbers).any()
+
+        def through_next_event(loop: _Loop) -> _Loop:
+            whole_block = partial(self._block, count=tile.block, may_restart=False)
+            loop = lax.while_loop(is_uneventful, whole_block, loop)
+            return xla.when(loop.episode < stop, next_block, loop)
+
+        return lax.while_loop(lambda at: at.episode < stop, through_next_event, loop)
+
+    def _block(self, loop: _Loop, count: Array | int, may_restart: bool = True) -> _Loop:
         """Play `count` episodes, and add up their regret."""
+        episode = partial(self._episode, may_restart=may_restart)
         if self._tile.in_one_kernel:
-            episodes = partial(lax.fori_loop, np.uint32(0), jnp.uint32(count), self._episode)
-            loop = xla.as_one_kernel(episodes, loop)
+            loop = xla.loop_in_one_kernel(count, episode, loop)
         elif not isinstance(count, int):
-            loop = lax.fori_loop(jnp.uint32(0), count, self._episode, loop)
+            loop = lax.fori_loop(jnp.uint32(0), count, episode, loop)
         elif count == 1:
-            loop = self._episode(jnp.uint32(0), loop)
+            loop = episode(jnp.uint32(0), loop)
         else:
             slots = jnp.arange(count, dtype=jnp.uint32)
-            loop, _ = lax.scan(lambda loop, slot: (self._episode(slot, loop), None), loop, slots)
+            loop, _ = lax.scan(lambda loop, slot: (episode(slot, loop), None), loop, slots)
         if self._blocks is None or loop.backlog is None:
             return loop
         backlog, terms = self._blocks.settle(loop.backlog, jnp.uint32(count))
@@ -175,19 +182,22 @@ class Engine:
         )
         return loop._replace(state=state, backlog=backlog)
 
-    def _episode(self, slot: Array, loop: _Loop) -> _Loop:
+    def _episode(self, slot: Array, loop: _Loop, may_restart: bool) -> _Loop:
         tile = self._tile
         number = loop.episode + 1
         agents = self._phase(number)
         origins = self._origins(number)
-        restart = self._restart(loop.state.agent, agents, origins, number)
+        restart = _Restart(loop.state.agent, jnp.bool_(False), jnp.zeros(tile.runs, jnp.int32))
+        may_restart &= isinstance(self._rules.agent, PhasedAgent)
+        if may_restart:
+            restart = self._restart(restart, agents, origins, number)
         policies = self._learner.policies(restart.agent_state)
 
         losses = self._evaluate(policies)
         state, start = self._starter.choose(loop.state, policies, losses, origins, number)
         backlog = loop.backlog
         if self._blocks is not None and backlog is not None:
-            if isinstance(self._rules.agent, PhasedAgent):
+            if may_restart:
                 everywhere = jnp.broadcast_to(restart.restarted, (tile.problem.horizon, tile.runs))
                 backlog = self._blocks.note(backlog, everywhere)
             backlog = self._blocks.add(backlog, slot, policies, start)
@@ -220,11 +230,9 @@ class Engine:
             backlog = self._blocks.note(backlog, learned.changed)
         return _Loop(state=state, episode=number, backlog=backlog)
 
-    def _restart(self, state: AgentState, agents: Agent, origins: Array, number: Array) -> _Restart:
-        unchanged = _Restart(state, jnp.bool_(False), jnp.zeros(self._tile.runs, jnp.int32))
-        if not isinstance(self._rules.agent, PhasedAgent):
-            return unchanged
-
+    def _restart(
+        self, unchanged: _Restart, agents: Agent, origins: Array, number: Array
+    ) -> _Restart:
         def forget(old: _Restart) -> _Restart:
             blank = self._learner.init(agents, origins)
             new = self._learner.select(old.restarted, blank, old.agent_state)
@@ -233,11 +241,16 @@ class Engine:
             )
             return _Restart(new, old.restarted, changed.sum((0, 1), dtype=jnp.int32))
 
-        def restarts(agent: PhasedAgent) -> Array:
-            return agent.restarts(number)
-
-        restarted = jax.vmap(restarts, axis_size=self._tile.runs)(self._rules.agent)
+        restarted = self._restarts(number)
         return xla.when(restarted.any(), forget, unchanged._replace(restarted=restarted))
+
+    def _restarts(self, number: Array) -> Array:
+        """Whether each run forgets everything just before this episode."""
+
+        def restarts(agent: Agent) -> Array:
+            return agent.restarts(number) if isinstance(agent, PhasedAgent) else jnp.bool_(False)
+
+        return jax.vmap(restarts, axis_size=self._tile.runs)(self._rules.agent)
 
     def _evaluate(self, policies: Policies) -> Array | None:
         """Float64 losses `[H, S, N]`, or `[1, S, N]` if only the start needs them."""

@@ -28,7 +28,7 @@ _AXIS_BLIND = frozenset(
     "argmax argmin concatenate cummax cumsum reduce_and reduce_max reduce_min reduce_or "  # noqa: SIM905
     "reduce_sum rev squeeze".split()
 )
-_FLAT = ("log_gamma", "gamma")  # these fill vectors with one run's draws, so runs go first
+FLAT = ("log_gamma", "gamma")  # these fill vectors with one run's draws, so runs go first
 _PARTS = ("slice", "dynamic_slice", "gather")
 _VIEWS = ("reshape", "squeeze", "broadcast_in_dim", "transpose")
 
@@ -81,7 +81,7 @@ class _Mapper:
         def bind(*operands: Array) -> Any:
             return equation.primitive.bind(*operands, **equation.params)
 
-        if equation.params.get("name") in _FLAT and any(has_runs):
+        if equation.params.get("name") in FLAT and any(has_runs):
             return _runs_first(bind, operands, has_runs)
         if (body := body_of(equation)) is not None:
             return self.evaluate(body, operands)

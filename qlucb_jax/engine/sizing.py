@@ -14,6 +14,7 @@ from qlucb_jax._checks import USABLE_SHARE, fits
 from qlucb_jax.engine.episode_learner import counts_by_outcome
 from qlucb_jax.engine.forward import VECTOR, ForwardEvaluator
 from qlucb_jax.engine.hardware import Hardware
+from qlucb_jax.engine.runs_last import FLAT
 from qlucb_jax.engine.tile import Tile
 from qlucb_jax.engine.xla import IN_A_KERNEL
 from qlucb_jax.identity.inspection import Inspection
@@ -101,7 +102,8 @@ def _cached_runs(workload: Workload, most: int) -> tuple[int, int]:
     most = min(most, max(_POLICIES, _power_of_two(_STEPS // mdp.horizon)))
     if not isinstance(workload.inspection.state.agent, CellState):
         cached = _power_of_two(_CORE_CACHE // _state_bytes(workload))
-        most = min(most, max(cached, _FLOAT64_VECTOR))
+        fills_vectors_alone = not workload.inspection.calls.isdisjoint(FLAT)
+        most = min(most, max(cached, _FLOAT64_VECTOR // (2 if fills_vectors_alone else 1)))
     if ForwardEvaluator.is_faster(mdp):
         return most, most
     layer = max(_LAYER // mdp.num_states, _STEPS // (4 * mdp.horizon), _POLICIES)

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend import core
@@ -106,6 +107,13 @@ def when(condition: Array, change: Callable[[T], T], state: T) -> T:
         (condition, state),
     )
     return done[1]
+
+
+def loop_in_one_kernel(count: Array | int, body: Callable[[Array, T], T], carry: T) -> T:
+    """`body(i, carry)` for each i below `count`, by `as_one_kernel`."""
+    # XLA drops a loop that it knows to run once, and then aborts on the inputs that go unread.
+    hidden = lax.optimization_barrier(jnp.uint32(count))
+    return as_one_kernel(partial(lax.fori_loop, np.uint32(0), hidden, body), carry)
 
 
 def as_one_kernel(function: Callable[..., T], *carry: object) -> T:

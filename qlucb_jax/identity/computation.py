@@ -47,6 +47,7 @@ class Recorder:
         self._is_known = True
         self._prints = False
         self.operations: set[str] = set()  # the primitives that were traced
+        self.calls: set[str] = set()  # the names of the jitted functions
 
     def code(self) -> Code:
         trace = digest(*self._parts) if self._is_known else uuid.uuid4().hex
@@ -84,6 +85,7 @@ class Recorder:
         name = equation.primitive.name
         parameters = equation.params
         if (body := body_of(equation)) is not None:
+            self.calls.add(parameters.get("name", ""))
             return self._outputs(body, operands)
         self.operations.add(name)
         if name in _PRINTS:

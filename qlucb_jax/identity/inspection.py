@@ -32,6 +32,7 @@ class Inspection(NamedTuple):
     observer_code: Code  # that of the measures and the start
     program_key: str  # equal for rules that may share a compiled program
     operations: frozenset[str]  # JAX's primitives in any of the rules
+    calls: frozenset[str]  # the jitted functions in the agent
     state: RunState  # this and the next two hold one run's shapes
     reports: Entries  # the variables kept at each recorded episode
     finals: Entries  # those kept once
@@ -90,6 +91,7 @@ def _inspect(rules: Rules, problem: Problem) -> Inspection:
         observer_code=observer_code,
         program_key=digest(agent_code, observer_code, inputs, holds_python and uuid.uuid4()),
         operations=frozenset(of_agent.operations | of_observers.operations),
+        calls=frozenset(of_agent.calls),
         state=RunState(
             agent=agent_state,
             measures=measure_states,
