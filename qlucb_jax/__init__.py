@@ -7,11 +7,13 @@ from qlucb_jax import agents, mdps, measures, theory
 from qlucb_jax._version import __version__
 from qlucb_jax.agents.naming import grid
 from qlucb_jax.identity import released as _released  # noqa: F401 (it must see the rules unpatched)
+from qlucb_jax.instances import occupancy
 from qlucb_jax.planning import evaluate, solve
 from qlucb_jax.sampling import key
 
 if TYPE_CHECKING:
     from qlucb_jax import plot, report, stats
+    from qlucb_jax.hardness_table import hardness
     from qlucb_jax.simulation import simulate
     from qlucb_jax.stepwise import learner
     from qlucb_jax.sweep.run import run
@@ -23,11 +25,13 @@ __all__ = [
     "combine",
     "evaluate",
     "grid",
+    "hardness",
     "key",
     "learner",
     "load",
     "mdps",
     "measures",
+    "occupancy",
     "plot",
     "report",
     "run",
@@ -41,6 +45,7 @@ __all__ = [
 _LAZY_MODULES = ("plot", "report", "stats")
 _LAZY_FUNCTIONS = {
     "combine": "sweep.store.loading",
+    "hardness": "hardness_table",
     "learner": "stepwise",
     "load": "sweep.store.loading",
     "run": "sweep.run",

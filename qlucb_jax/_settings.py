@@ -10,8 +10,17 @@ T = TypeVar("T")
 
 
 def static(default: T) -> T:
-    """Declare a field that sets a size, so that each of its values is compiled apart."""
+    """Declare a field that sets a size, so that each of its values is compiled apart.
+
+    Args:
+        default: The field's default.
+    """
     return dataclasses.field(default=default, metadata={"static": True})
+
+
+def added_later(default: T) -> T:
+    """Declare a field that a release lacked. At its default, stored runs keep their identity."""
+    return dataclasses.field(default=default, metadata={"added_later": True})
 
 
 @dataclasses.dataclass(frozen=True)

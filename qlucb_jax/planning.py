@@ -22,10 +22,20 @@ Values = NDArray[np.float64]
 
 
 class Solution(NamedTuple):
+    """What `ql.solve` returns, in the MDP's reward units."""
+
     q: Values  # [H, S, A]
     v: Values  # [H + 1, S]
     policy: NDArray[np.intp]  # [H, S], the first optimal action
     value: float  # V* under the start distribution
+
+    @property
+    def gaps(self) -> Values:
+        """V* − Q* `[H, S, A]`, and exactly 0 for the actions that tie with the best."""
+        v = self.v[:-1, :, None]
+        # Rewards that cancel leave a V near 0 with the rounding of the larger values.
+        rounding = min(ROUNDING * abs(self.v).max(), TIE_TOLERANCE)
+        return np.where(v - self.q > np.maximum(tie_tolerance(v), rounding), v - self.q, 0)
 
 
 class Optimal(NamedTuple):
@@ -43,7 +53,11 @@ def tie_tolerance(values: Table) -> Table:
 
 
 def solve(mdp: MDP) -> Solution:
-    """The optimal values and an optimal policy."""
+    """The optimal values, the gaps and an optimal policy.
+
+    Args:
+        mdp: One MDP.
+    """
     require_single(mdp)
     cells = mdp.horizon * mdp.num_states * mdp.num_actions
     fits("Q*", 10 * cells, "use a shorter horizon")
@@ -92,10 +106,17 @@ def optimal(mdp: MDP, q: Array) -> Optimal:
 def evaluate(mdp: MDP, policy: ArrayLike) -> Values:
     """The values `[H + 1, S]` of a policy.
 
-    `policy` holds whole-number actions, `[H, S]` or `[S]`, or probabilities, `[H, S, A]` or
-    `[S, A]`.
+    Args:
+        mdp: One MDP.
+        policy: Whole-number actions, `[H, S]` or `[S]`, or probabilities, `[H, S, A]` or `[S, A]`.
     """
     require_single(mdp)
+    weights = as_probabilities(mdp, policy)
+    return _induct(mdp, lambda step, q: (weights[step] * q).sum(-1))
+
+
+def as_probabilities(mdp: MDP, policy: ArrayLike) -> Values:
+    """Any policy that `evaluate` takes, checked, as `[H, S, A]`."""
     table = np.asarray(policy)
     shape = (mdp.horizon, mdp.num_states, mdp.num_actions)
     could_be_weights = table.shape == shape[1:] and table.dtype.kind == "f"
@@ -109,8 +130,7 @@ def evaluate(mdp: MDP, policy: ArrayLike) -> Values:
         )
     if not ((table >= 0).all() and np.allclose(table.sum(-1), 1, rtol=0, atol=1e-5)):
         raise ValueError("policy must hold probabilities that sum to 1 in each state")
-    weights = np.broadcast_to(table / table.sum(-1, keepdims=True, dtype=float), shape)
-    return _induct(mdp, lambda step, q: (weights[step] * q).sum(-1))
+    return np.broadcast_to(table / table.sum(-1, keepdims=True, dtype=float), shape)
 
 
 def bellman(mdp: MDP, xp: Any = np, unit: Table = None) -> Callable[[Any, Table], Table]:

@@ -17,13 +17,17 @@ from qlucb_jax._precision import own_settings
 STREAM_VERSION = 1  # raise it with any change to which number a draw takes
 
 # Positions among an episode's draws, far past those of its steps.
-_UPDATE, _START, _INIT = range(2**40, 2**40 + 3)
+_UPDATE, _START, _INIT, _CHOICES = range(2**40, 2**40 + 4)
 _NOISE = 2**41
 _KNOWN_ANSWER = [14334672343200274269, 3967187064058872, 1587251926]  # of `_sample`
 
 
 def key(seed: int | np.integer | Array) -> Array:
-    """The key with which `simulate` repeats seed `seed` of `run`."""
+    """The key with which `simulate` repeats a seed of `run`.
+
+    Args:
+        seed: An integer in [0, 2³²). It may be traced.
+    """
     if not isinstance(seed, Array):
         seed = np.uint32(whole("seed", seed, 0, 2**32 - 1))
     return jax.random.key(seed.astype(np.uint32), impl="threefry2x32")
@@ -62,6 +66,11 @@ def reward_noise(origin: Array, step: Array) -> Array:
 
 def init_key(origin: Array) -> Array:
     return _key_at(origin, _INIT)
+
+
+def choices_key(origin: Array) -> Array:
+    """The key of a CellAgent that chooses anew in every state after the episode."""
+    return _key_at(origin, _CHOICES)
 
 
 def start_key(origin: Array) -> Array:

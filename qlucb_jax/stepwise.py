@@ -14,8 +14,11 @@ from jax.typing import ArrayLike
 from qlucb_jax import sampling
 from qlucb_jax._checks import one_of, whole, within
 from qlucb_jax._precision import in_64_bit_mode, is_traced, own_settings, require_64_bit_mode
+from qlucb_jax.agents.cell_protocol import CellAgent
 from qlucb_jax.agents.model import ModelState
-from qlucb_jax.agents.protocol import Agent, CellAgent, PhasedAgent, Problem, Trajectory, learner_of
+from qlucb_jax.agents.phases import PhasedAgent, learner_of
+from qlucb_jax.agents.protocol import Agent, Problem, Trajectory
+from qlucb_jax.agents.warm_start import has_warm_start
 from qlucb_jax.identity.computation import Recorder
 from qlucb_jax.identity.protocol import require_agent, trace_agent
 from qlucb_jax.mdps.mdp import agents_range
@@ -111,7 +114,11 @@ class Learner:
         return self._sound(*self._call(self._init, self._agent, sampling.key_words(key), q))
 
     def policy(self, state: LearnerState) -> Array:
-        """The next episode's policy: `state.policy`, unless the agent is about to restart."""
+        """The next episode's policy: `state.policy`, unless the agent is about to restart.
+
+        Args:
+            state: The learner's state.
+        """
         self._require_state(state)
         if isinstance(self._agent, PhasedAgent):
             return self._call(self._policy, self._agent, state)  # type: ignore[no-any-return]
@@ -220,6 +227,8 @@ class Learner:
     def _checked_table(self, q: ArrayLike) -> Array:
         if not isinstance(learner_of(self._agent), CellAgent):
             raise ValueError(f"{self._name} keeps no Q to start from: update it on logged episodes")
+        if has_warm_start(self._agent):
+            raise ValueError("a WarmStart begins from its own state: leave out q")
         shape = (self._problem.horizon, self._problem.num_states, self._problem.num_actions)
         if np.shape(q) != shape:
             raise ValueError(f"q must have the shape [H, S, A] = {shape}, got {np.shape(q)}")
@@ -265,8 +274,7 @@ def _update(
 ) -> tuple[LearnerState, Faults]:
     state, trajectory = jax.tree.map(jnp.asarray, (state, trajectory))
     if isinstance(planner := state.agent_state, ModelState):  # from `simulate`, it may be sparse
-        dense = planner._replace(counts=planner.model.moves, successors=None)
-        state = dataclasses.replace(state, agent_state=dense)
+        state = dataclasses.replace(state, agent_state=planner.with_dense_counts())
     steps = jnp.maximum(jnp.int32(length), 1)  # so that a length of 0 leaves its NaN
     state = plain.update(agent, problem, state, trajectory, steps)
     return state, faults.find(state.agent_state, problem.num_actions, state.episodes_played)

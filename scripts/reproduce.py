@@ -3,7 +3,19 @@
 import numpy as np
 
 import qlucb_jax as ql
-from qlucb_jax.agents import PSRL, UCBMQ, UCBVI, GreedyUCBVI, OptQL, RandQL
+from qlucb_jax.agents import (
+    AMB,
+    OPSRL,
+    PSRL,
+    UCB2,
+    UCBMQ,
+    UCBVI,
+    UCRL2,
+    ULCB,
+    GreedyUCBVI,
+    OptQL,
+    RandQL,
+)
 
 # K·V* − reward on RiverSwim after 500 episodes with rlberry 0.6.0: mean and standard error.
 RLBERRY = {
@@ -11,6 +23,14 @@ RLBERRY = {
     "OptQL, bonus outside": (OptQL(bonus_outside=True), 1389, 6),
     "UCBVI": (UCBVI(), 962, 7),
 }
+# Exact regret in the same setting, with pooled counts.
+KNOWN_REGRETS = {
+    "PSRL, Beta rewards": (PSRL(pooled=True), 50.8, 1.1),
+    "PSRL, normal-gamma rewards": (PSRL(reward_prior="normal_gamma", pooled=True), 56.1, 0.3),
+    "OPSRL": (OPSRL(pooled=True), 172.6, 2.2),
+}
+# The (H, S, A, K) of Zhang, Zheng and Xue.
+GAP_SIZES = [(2, 3, 3, 10**5), (5, 5, 5, 6 * 10**5), (7, 8, 6, 5 * 10**6), (10, 15, 10, 2 * 10**7)]
 
 
 def mean_and_error(values):
@@ -23,6 +43,34 @@ def shortfall(agent, seeds=4096):
     return mean_and_error(500 * results.v_star - results.reward.sel(episode=500))
 
 
+def exact_regret(agent, seeds=4096):
+    results = ql.run(agent, ql.mdps.river_swim(), episodes=500, seeds=seeds, record=1)
+    return mean_and_error(results.regret)
+
+
+def gap_experiment(horizon, states, actions, episodes):
+    """Median regret over 10 runs, with ι = 1. UCB2 is Jin et al.'s agent if it always triggers."""
+    mdp = ql.mdps.random(states, actions, horizon=horizon, stationary=False)
+    root = np.sqrt(np.log(states * actions * horizon * episodes / 0.05))
+    amb_root = np.sqrt(np.log(states * actions * episodes / 0.05))
+    agents = {
+        "UCB-Hoeffding": UCB2(1 / root, warm_up=episodes),
+        "ULCB": ULCB(1 / root),
+        "Refined AMB": AMB(1 / amb_root, refined=True),
+        "AMB": AMB(2 / amb_root),
+    }
+    regret = ql.run(agents, mdp, episodes=episodes, seeds=10, record=1).regret
+    medians = regret.median("seed").squeeze().to_series().sort_values()
+    return " < ".join(f"{name} {value:,.0f}" for name, value in medians.items())
+
+
+def compare(source, found, theirs, their_error):
+    ours, error = found
+    distance = abs(ours - theirs) / np.hypot(error, their_error)
+    print(f"| {source} | {theirs} ± {their_error} ", end="")
+    print(f"| {ours:.1f} ± {error:.1f}, {distance:.1f} standard errors away |", flush=True)
+
+
 def final_regrets(agents, mdp, episodes):
     regret = ql.run(agents, mdp, episodes=episodes, seeds=8, record=1).regret
     found = {name: mean_and_error(regret.sel(agent=name)) for name in agents}
@@ -32,13 +80,14 @@ def final_regrets(agents, mdp, episodes):
 
 def main():
     print("| Source | Theirs | Ours |\n|---|---|---|")
-    for name, (agent, theirs, their_error) in RLBERRY.items():
-        ours, error = shortfall(agent)
-        distance = abs(ours - theirs) / np.hypot(error, their_error)
-        print(f"| rlberry, {name} | {theirs} ± {their_error} ", end="")
-        print(f"| {ours:.1f} ± {error:.1f}, {distance:.1f} standard errors away |")
-    ours, error = shortfall(PSRL(pooled=True))
-    print(f"| Osband et al., PSRL | 68.8; rlberry 37 ± 12 | {ours:.1f} ± {error:.1f} |")
+    for name, (agent, *known) in RLBERRY.items():
+        compare(f"rlberry, {name}", shortfall(agent), *known)
+    for name, (agent, *known) in KNOWN_REGRETS.items():
+        compare(name, exact_regret(agent), *known)
+    osbands = PSRL(reward_prior="normal_gamma", pooled=True)
+    compare("Osband et al., PSRL", shortfall(osbands), 68.8, 14)
+    ours, error = exact_regret(UCRL2(pooled=True))
+    print(f"| Osband et al., UCRL2 | 1,260 | {ours:,.1f} ± {error:.1f} |")
 
     agents = {"UCBVI": UCBVI(), "Greedy-UCBVI": GreedyUCBVI(), "UCBMQ": UCBMQ()}
     ours = final_regrets(
@@ -48,6 +97,9 @@ def main():
     room = ql.mdps.grid_world(10, 10, success=0.8, horizon=50)
     ours = final_regrets({"RandQL": RandQL(), "OptQL": OptQL()}, room, 30_000)
     print(f"| Tiapkin et al. | RandQL < OptQL | {ours} |")
+    for sizes in GAP_SIZES:
+        theirs = "UCB-Hoeffding < ULCB ≈ Refined AMB < AMB"
+        print(f"| Zhang et al., {sizes} | {theirs} | {gap_experiment(*sizes)} |", flush=True)
 
 
 if __name__ == "__main__":

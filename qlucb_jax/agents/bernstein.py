@@ -7,15 +7,9 @@ from jax import Array
 
 from qlucb_jax import theory
 from qlucb_jax._checks import within
-from qlucb_jax.agents.protocol import (
-    CellAgent,
-    Entries,
-    Greedy,
-    Problem,
-    Visit,
-    running_moments,
-    towards,
-)
+from qlucb_jax.agents.cell_protocol import CellAgent, Visit
+from qlucb_jax.agents.formulas import running_moments, towards
+from qlucb_jax.agents.protocol import Entries, Greedy, Problem
 from qlucb_jax.theory.bounds import log_term
 
 

@@ -37,11 +37,7 @@ class Model(NamedTuple):
     @property
     def moves(self) -> Array:
         """How often each next state followed, as `[T, S, C]`. For a large MDP, prefer `expect`."""
-        if self.successors is None:
-            return self.counts
-        layers, _, cells = self.counts.shape
-        places = jnp.arange(layers)[:, None, None], self.successors, jnp.arange(cells)
-        return jnp.zeros((layers, self.num_states, cells), jnp.int32).at[places].add(self.counts)
+        return by_next_state(self.counts, self.successors, self.num_states)
 
     def mean_rewards(self, step: Array | None = None) -> Array:
         """As `[T, C]`, or `[C]` for one step."""
@@ -101,6 +97,15 @@ class Model(NamedTuple):
             return total + weights(slot).astype(float) * of(value)
 
         return fold(slots, add, jnp.zeros(cells))
+
+
+def by_next_state(counts: Array, successors: Array | None, num_states: int) -> Array:
+    """Counts `[T, W, C]` as `[T, S, C]`."""
+    if successors is None:
+        return counts
+    layers, _, cells = counts.shape
+    places = jnp.arange(layers)[:, None, None], successors, jnp.arange(cells)
+    return jnp.zeros((layers, num_states, cells), jnp.int32).at[places].add(counts)
 
 
 def at(table: Array, step: Array, *index: Index) -> Array:

@@ -6,8 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from qlucb_jax._loops import row_max
+from qlucb_jax.agents.formulas import simplified_bonus
 from qlucb_jax.agents.model import ModelAgent, ModelState, caps
-from qlucb_jax.agents.protocol import Problem, Trajectory, simplified_bonus
+from qlucb_jax.agents.protocol import Problem, Trajectory
 
 
 @dataclass(frozen=True)

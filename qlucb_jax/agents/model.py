@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from qlucb_jax._loops import Index, fold, row_max, row_sum
-from qlucb_jax.agents.counts import Model, at
-from qlucb_jax.agents.protocol import EpisodeAgent, Greedy, Problem, Trajectory, greedy
+from qlucb_jax.agents.counts import Model, at, by_next_state
+from qlucb_jax.agents.protocol import Entries, EpisodeAgent, Greedy, Problem, Trajectory, greedy
 from qlucb_jax.planning import TIE_TOLERANCE
 
 __all__ = ["Backup", "Model", "ModelAgent", "ModelState", "at", "backward_induction", "caps"]
@@ -29,6 +29,9 @@ class ModelState(NamedTuple):
     successors: Array | None
     reward_sums: Array
     end_values: Array | None = None  # set only while the agent plans
+    reward_squares: Array | None = None  # as `reward_sums`, if the agent asks for them
+    own_counts: Entries = {}  # noqa: RUF012 (an agent's further tables, shaped as `counts` is)
+    own_sums: Entries = {}  # noqa: RUF012 (and as `reward_sums` is)
 
     @property
     def model(self) -> Model:
@@ -41,6 +44,18 @@ class ModelState(NamedTuple):
             visits=row_sum(visits.T)[None] if is_pooled else visits,
             end_values=self.end_values,
             num_states=self.v.shape[1],
+        )
+
+    def with_dense_counts(self) -> "ModelState":
+        """The same state with a slot for every next state."""
+
+        def dense(counts: Array) -> Array:
+            return by_next_state(counts, self.successors, num_states=self.v.shape[1])
+
+        return self._replace(
+            counts=dense(self.counts),
+            own_counts=jax.tree.map(dense, self.own_counts),
+            successors=None,
         )
 
     def slot_of(self, step: Array, cell: Array, y: Array) -> Array:
@@ -100,23 +115,37 @@ class ModelAgent(EpisodeAgent, Greedy):
             successors=successors,
             reward_sums=jnp.zeros((layers, states * actions)),
         )
-        return self._replan(blank, problem, key)
+        return self._replan(self.extend_tables(blank), problem, key)
+
+    def extend_tables(self, blank: ModelState) -> ModelState:
+        """The empty tables, with any `reward_squares`, `own_counts` and `own_sums` added."""
+        return blank
+
+    def start_from(self, state: ModelState, problem: Problem, key: Array) -> ModelState:
+        return self._replan(state, problem, key)
 
     def update(
         self, state: ModelState, trajectory: Trajectory, problem: Problem, key: Array
     ) -> ModelState:
+        return self._replan(self.count_episode(state, trajectory, problem), problem, key)
+
+    def count_episode(
+        self, state: ModelState, trajectory: Trajectory, problem: Problem
+    ) -> ModelState:
+        """The tables with one more episode in them."""
         x, a, r, y = trajectory
         h = jnp.arange(problem.horizon, dtype=jnp.int32)
         layer = 0 * h if self.pooled else h
         cell = x * problem.num_actions + a
         # The state numbered S, where an ended episode stays, lies outside these tables.
-        counted = state._replace(
+        if (squares := state.reward_squares) is not None:
+            state = state._replace(reward_squares=squares.at[layer, cell].add(r**2, mode="drop"))
+        return state._replace(
             visits=state.visits.at[h, x, a].add(1, mode="drop"),
             arrivals=state.arrivals.at[h, y].add(1, mode="drop"),
             counts=state.counts.at[layer, state.slot_of(h, cell, y), cell].add(1, mode="drop"),
             reward_sums=state.reward_sums.at[layer, cell].add(r, mode="drop"),
         )
-        return self._replan(counted, problem, key)
 
     def _replan(self, state: ModelState, problem: Problem, key: Array) -> ModelState:
         plan_key, ties_key = jax.random.split(key)
@@ -132,7 +161,13 @@ class ModelAgent(EpisodeAgent, Greedy):
 def backward_induction(
     q_at: Backup, problem: Problem, ceiling: float = jnp.inf
 ) -> tuple[Array, Array]:
-    """Q and V from `q_at(step, next_values)` `[C]`, with V = min(ceiling, max_a Q)."""
+    """Q `[H, C]` and V `[H + 1, S]`, from the last step to the first.
+
+    Args:
+        q_at: Gives one step's Q `[C]` from that step and the next step's V `[S]`.
+        problem: The MDP's sizes.
+        ceiling: The most that V may be.
+    """
 
     def back(next_values: Array, step: Array) -> tuple[Array, tuple[Array, Array]]:
         q = q_at(step, next_values)

@@ -1,21 +1,28 @@
 """Grids of agents, and their labels."""
 
 import dataclasses
+import hashlib
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+import jax
 import numpy as np
 
 from qlucb_jax._checks import one_of
-from qlucb_jax.agents.protocol import Agent
+from qlucb_jax.agents.protocol import Agent, AgentState
 
 A = TypeVar("A", bound=Agent)
 
 
 def grid(agent_class: Callable[..., A], /, **values: Any) -> list[A]:
-    """One agent for each combination of the listed values. A single value is shared by all."""
+    """One agent for each combination of the listed values.
+
+    Args:
+        agent_class: A class of agents, or any function that makes one.
+        **values: For each hyperparameter, a list of values, or one that all the agents share.
+    """
     axes = {}
     for name, value in values.items():
         if dataclasses.is_dataclass(agent_class):
@@ -43,6 +50,8 @@ def hyperparameters(agent: Agent, *, changed_only: bool = False) -> dict[str, fl
         value = getattr(agent, field.name)
         if isinstance(value, Agent):
             found |= hyperparameters(value, changed_only=changed_only)
+        elif hasattr(value, "policy"):
+            found[field.name] = _short_hash(value)
         elif value is not None and not (changed_only and _plain(value) == _plain(field.default)):
             found[field.name] = _plain(value)
     return found
@@ -83,6 +92,11 @@ def _plain(value: Any) -> float | str:
         return str(getattr(value, "__qualname__", type(value).__name__)).split(".<locals>")[0]
     is_number = np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iuf"
     return float(value) if is_number else str(value)
+
+
+def _short_hash(state: AgentState) -> str:
+    content = b"".join(np.asarray(table).tobytes() for table in jax.tree.leaves(state))
+    return hashlib.sha256(content).hexdigest()[:6]
 
 
 def _short(value: float | str) -> str:

@@ -5,15 +5,9 @@ from dataclasses import dataclass
 from jax import Array
 
 from qlucb_jax import theory
-from qlucb_jax.agents.protocol import (
-    CellAgent,
-    Entries,
-    Greedy,
-    Problem,
-    Visit,
-    simplified_bonus,
-    towards,
-)
+from qlucb_jax.agents.cell_protocol import CellAgent, Visit
+from qlucb_jax.agents.formulas import simplified_bonus, towards
+from qlucb_jax.agents.protocol import Entries, Greedy, Problem
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from qlucb_jax._loops import first_at_least, nth_marked, row_argmax, row_max, ro
 from qlucb_jax._settings import Settings
 
 Entries = dict[str, Any]  # named arrays, kept for one cell (h, x, a) or one state (h, x)
+AgentState = Any  # a CellState, or whichever pytree an EpisodeAgent keeps
 
 
 @jax.tree_util.register_static
@@ -37,23 +38,6 @@ class Problem:
         return jnp.asarray((self.zero_reward or 0.0) * self.cap(step))
 
 
-class Visit(NamedTuple):
-    """One step (h, x, a, r, y). Values and entries are those at the start of the episode."""
-
-    problem: Problem
-    step: Array  # h, from 0
-    state: Array
-    action: Array
-    reward: Array
-    next_state: Array
-    t: Array  # visits to (h, x, a), this one included, as a float
-    next_value: Array  # V[h + 1, y], which is 0 after the last step
-    next_values: Array  # [S]: all of V[h + 1]
-    entries: Entries  # those of (h, x)
-    next_entries: Entries  # those of (h + 1, y), which are 0 after the last step
-    key: Array
-
-
 class Trajectory(NamedTuple):
     """One episode. If it ended early, it moved to the state numbered S, and stayed there."""
 
@@ -65,7 +49,7 @@ class Trajectory(NamedTuple):
 
 @dataclass(frozen=True)
 class Agent(Settings):
-    """A frozen dataclass of hyperparameters. Subclass one of the three kinds below.
+    """A frozen dataclass of hyperparameters. Subclass `CellAgent`, `EpisodeAgent` or `PhasedAgent`.
 
     Attributes:
         standard_fields: Which of the fields `delta` and `bonus_scale` have the usual meanings: a
@@ -99,6 +83,10 @@ class Agent(Settings):
     def check(self, problem: Problem, episodes: int) -> None:
         """Raise a ValueError if the agent cannot run on this problem."""
 
+    def report_counters(self, state: AgentState, problem: Problem) -> Entries:
+        """Numbers, by name, for the measure "counters". `state` is as `ql.simulate` returns it."""
+        return {}
+
     def note(self, problem: Problem) -> str:
         """What the results should say of how this agent ran, or ""."""
         return ""
@@ -106,38 +94,6 @@ class Agent(Settings):
     def guarantee(self) -> str:
         """The name of the bound in `ql.theory` that covers this agent, or ""."""
         return ""
-
-
-@dataclass(frozen=True)
-class CellAgent(Agent, ABC):
-    """A model-free agent: a rule for the one cell that a step visits.
-
-    The engine keeps the tables and the visit counts. Only the first two methods are required.
-    """
-
-    @abstractmethod
-    def initial_cell(self, step: Array, problem: Problem) -> Entries:
-        """A cell's entries before any visit. The policy is formed from the one named "q"."""
-
-    @abstractmethod
-    def update_cell(self, cell: Entries, visit: Visit) -> Entries:
-        """The visited cell's new entries."""
-
-    def initial_entries(self, step: Array, problem: Problem) -> Entries:
-        """A state's own entries before any visit."""
-        return {}
-
-    def update_entries(self, best_q: Array, visit: Visit) -> Entries:
-        """The visited state's new entries, given max_a Q after the cell's update."""
-        return visit.entries
-
-    def value(self, best_q: Array, entries: Entries, step: Array, problem: Problem) -> Array:
-        """V[h, x], from max_a Q[h, x, a] and the state's entries."""
-        return jnp.minimum(best_q, problem.cap(step))
-
-    def act(self, q: Array, key: Array) -> Array:
-        """An action, or the probability `[A]` of each, from one state's Q `[A]`."""
-        return greedy(q, getattr(self, "ties", "first"), key)
 
 
 @dataclass(frozen=True)
@@ -151,28 +107,18 @@ class EpisodeAgent(Agent, ABC):
     handles_endings: ClassVar[bool] = False  # whether `update` knows of the state numbered S
 
     @abstractmethod
-    def init(self, problem: Problem, key: Array) -> Any: ...
+    def init(self, problem: Problem, key: Array) -> AgentState:
+        """The state before any episode."""
 
     @abstractmethod
-    def update(self, state: Any, trajectory: Trajectory, problem: Problem, key: Array) -> Any: ...
+    def update(
+        self, state: AgentState, trajectory: Trajectory, problem: Problem, key: Array
+    ) -> AgentState:
+        """The state after one more episode."""
 
-
-@dataclass(frozen=True)
-class PhasedAgent(Agent, ABC):
-    """Restarts another agent on a schedule of episodes."""
-
-    agent: Agent
-
-    @abstractmethod
-    def phase(self, episode: Array, problem: Problem) -> Agent:
-        """The agent, with the hyperparameters that it has in `episode`, counted from 1."""
-
-    @abstractmethod
-    def restarts(self, episode: Array) -> Array:
-        """Whether the agent forgets everything just before `episode`."""
-
-    def check(self, problem: Problem, episodes: int) -> None:
-        self.agent.check(problem, episodes)
+    def start_from(self, state: AgentState, problem: Problem, key: Array) -> AgentState:
+        """The state in which a run begins from that of a `WarmStart`."""
+        return state
 
 
 @dataclass(frozen=True)
@@ -188,13 +134,15 @@ def as_entries(entries: Entries) -> Entries:
     return {name: jnp.asarray(value, float) for name, value in entries.items()}
 
 
-def learner_of(agent: Agent) -> Agent:
-    """The agent that does the learning."""
-    return agent.agent if isinstance(agent, PhasedAgent) else agent
-
-
 def greedy(q: Array, ties: str, key: Array, tolerance: float = 0.0) -> Array:
-    """A best action along the last axis. Values within `tolerance` of the maximum tie."""
+    """A best action along the last axis.
+
+    Args:
+        q: The value of each action.
+        ties: "first" takes the lowest of the best actions, and "random" a uniform one.
+        key: The random key for that.
+        tolerance: How close to the maximum a value must be to tie with it.
+    """
     if ties == "first" and not tolerance:
         return row_argmax(q)
     least = row_max(q) - tolerance
@@ -202,20 +150,3 @@ def greedy(q: Array, ties: str, key: Array, tolerance: float = 0.0) -> Array:
         return first_at_least(q, least)
     is_best = (q >= least[..., None]).astype(float)
     return nth_marked(is_best, jax.random.uniform(key, q.shape[:-1]) * row_sum(is_best))
-
-
-def towards(old: Any, target: Any, rate: Any) -> Any:
-    """Move `old` a fraction `rate` of the way to `target`."""
-    return old + rate * (target - old)
-
-
-def running_moments(cell: Entries, value: Array, t: Array) -> Entries:
-    """Welford's update of a cell's "mean" and "m2". The variance of the t values is m2 / t."""
-    mean = towards(cell["mean"], value, 1 / t)
-    return {"mean": mean, "m2": cell["m2"] + (value - cell["mean"]) * (value - mean)}
-
-
-def simplified_bonus(t: Array, cap: Any) -> Array:
-    """min(1/√t + cap/t, cap), the bonus of Ménard et al.'s experiments. It has no guarantee."""
-    t = jnp.maximum(t, 1)
-    return jnp.minimum(1 / jnp.sqrt(t) + cap / t, cap)

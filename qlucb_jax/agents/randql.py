@@ -8,7 +8,9 @@ from jax import Array
 from qlucb_jax import variates
 from qlucb_jax._checks import whole, within
 from qlucb_jax._settings import static
-from qlucb_jax.agents.protocol import CellAgent, Entries, Greedy, Problem, Visit, towards
+from qlucb_jax.agents.cell_protocol import CellAgent, Visit
+from qlucb_jax.agents.formulas import towards
+from qlucb_jax.agents.protocol import Entries, Greedy, Problem
 
 
 @dataclass(frozen=True)

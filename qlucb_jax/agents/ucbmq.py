@@ -8,16 +8,9 @@ from jax import Array
 
 from qlucb_jax import theory
 from qlucb_jax._checks import one_of
-from qlucb_jax.agents.protocol import (
-    CellAgent,
-    Entries,
-    Greedy,
-    Problem,
-    Visit,
-    running_moments,
-    simplified_bonus,
-    towards,
-)
+from qlucb_jax.agents.cell_protocol import CellAgent, Visit
+from qlucb_jax.agents.formulas import running_moments, simplified_bonus, towards
+from qlucb_jax.agents.protocol import Entries, Greedy, Problem
 from qlucb_jax.theory.bounds import log_term
 
 

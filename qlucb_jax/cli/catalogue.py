@@ -18,7 +18,7 @@ AGENTS: dict[str, Callable[..., Any]] = {
 FAMILIES: dict[str, Callable[..., Any]] = {
     name: getattr(mdps, name)
     for name in mdps.__all__
-    if not name.startswith(("MDP", "from_", "stack", "with_", "discounted"))
+    if not name.startswith(("MDP", "from_", "stack", "with_", "discounted", "to_"))
 }
 
 
@@ -70,7 +70,11 @@ def listing() -> str:
         if known is AGENTS:
             lines += [
                 "  Doubling(agent, expected=False)",
-                "      In a file, set doubling = true on any agent.",
+                "      Set doubling = true on any agent.",
+                "  Restarting(agent, period)",
+                "      Set restart_period on any agent.",
+                "  WarmStart(agent, state)",
+                '      Set warm_start = "module:name" on any agent.',
                 "",
             ]
     return "\n".join([*lines, "", "An MDP may also be a file, or gymnasium:ID."])

@@ -29,6 +29,8 @@ class _Entry(pydantic.BaseModel, extra="allow", strict=True):
 
 class _AgentEntry(_Entry):
     doubling: bool | Literal["expected"] = False
+    restart_period: Any = None
+    warm_start: str | None = None
 
 
 class _MDPEntry(_Entry):
@@ -106,32 +108,35 @@ def _explain(error: Any) -> str:
 
 
 def _agents(entry: _AgentEntry) -> list[agents.Agent]:
-    agent_class, parameters = (
-        catalogue.find("agent", entry.name, catalogue.AGENTS),
-        entry.parameters,
-    )
-    for name in parameters.keys() - {"step_size"}:
-        _require_plain(name, parameters[name])
-    if "step_size" in parameters:
-        given = parameters["step_size"]
-        parameters["step_size"] = [
-            _schedule(each) for each in (given if isinstance(given, list) else [given])
-        ]
+    agent_class = catalogue.find("agent", entry.name, catalogue.AGENTS)
+    parameters = entry.parameters
+    for name, given in parameters.items():
+        if name == "step_size" or (name == "epsilon" and agent_class is agents.EpsilonGreedy):
+            parameters[name] = [_schedule(name, each) for each in _listed(given)]
+        else:
+            _require_plain(name, given)
     catalogue.check_parameters(agent_class, parameters, _AgentEntry.model_fields)
-    made = naming.grid(agent_class, **parameters)
-    return (
-        [agents.Doubling(each, entry.doubling == "expected") for each in made]
-        if entry.doubling
-        else made
-    )
+    made: list[agents.Agent] = naming.grid(agent_class, **parameters)
+    if entry.warm_start is not None:
+        state = _own_code("warm_start", entry.warm_start)
+        made = [agents.WarmStart(each, state() if callable(state) else state) for each in made]
+    if entry.doubling:
+        made = [agents.Doubling(each, entry.doubling == "expected") for each in made]
+    if entry.restart_period is not None:
+        made = naming.grid(agents.Restarting, agent=made, period=entry.restart_period)
+    return made
 
 
-def _schedule(table: Any) -> Any:
+def _listed(given: Any) -> list[Any]:
+    return given if isinstance(given, list) else [given]
+
+
+def _schedule(name: str, table: Any) -> Any:
     """An optax schedule from its name and arguments, or the user's own as `module:function`."""
     import optax
 
     if not isinstance(table, dict) or not isinstance(table.get("name"), str):
-        return _own_code("step_size", table)
+        return _own_code(name, table)
     options = dict(table)
     make = catalogue.find(
         "schedule",
@@ -188,7 +193,7 @@ def _start(start: Any, made: list[mdps.MDP]) -> Any:
     is_code = isinstance(start, str) and ":" in start and start not in known
     if start in (None, "adversarial") or is_code:
         return _own_code("start", start)
-    states = start if isinstance(start, list) else [start]
+    states = _listed(start)
     indices = {tuple(_index(state, mdp) for state in states) for mdp in made}
     if len(indices) > 1:
         raise ValueError(

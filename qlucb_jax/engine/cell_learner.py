@@ -9,95 +9,70 @@ from jax import Array, lax
 
 from qlucb_jax import sampling
 from qlucb_jax._loops import row_max
-from qlucb_jax.agents.protocol import CellAgent, Entries, Visit, as_entries
+from qlucb_jax.agents.cell_protocol import CellAgent, Row, Visit
+from qlucb_jax.agents.protocol import Entries, as_entries
 from qlucb_jax.engine import xla
+from qlucb_jax.engine.cell_tables import RUN_AXIS, CellTables
 from qlucb_jax.engine.learning import CellUpdate, Learned
+from qlucb_jax.engine.passing_back import passed_back
 from qlucb_jax.engine.policies import Actions, Policies, as_policies
 from qlucb_jax.engine.state import Play
 from qlucb_jax.engine.tile import Axes, Tile, move_axis, where_runs
+from qlucb_jax.identity.protocol import has_default
 from qlucb_jax.identity.released import package_is_unchanged
 from qlucb_jax.plain import faults
-from qlucb_jax.plain.cells import CellState, choice_of
-
-RUN_AXIS = 2
+from qlucb_jax.plain.cells import CellState, choice_of, next_episode
 
 
-class CellTables(NamedTuple):
-    """A CellState for each run. The runs of one (h, x) are adjacent, and so share cache lines."""
+class _Seen(NamedTuple):
+    """The visits, and their cells before and after the update. Every leaf is `[H, N, ...]`."""
 
-    policies: Policies
-    cells: Entries  # each [H, S, N, A, ...], with "q" among them
-    visits: Array  # [H, S, N, A]
-    entries: Entries  # each [H, S, N, ...]
-
-    @classmethod
-    def of(cls, state: CellState) -> "CellTables":
-        """The reverse of `by_run`."""
-        tables = state.cells | {"q": state.q}, state.visits, state.entries
-        policies = as_policies(state.policy, actions=state.q.shape[-1])
-        return cls(policies, *move_axis(tables, 0, RUN_AXIS))
-
-    def by_run(self) -> CellState:
-        """With the runs on the first axis, and without V, which follows from the rest."""
-        cells, visits, entries = move_axis((self.cells, self.visits, self.entries), RUN_AXIS, 0)
-        return CellState(
-            policy=self.policies.by_run(),
-            q=cells.pop("q"),
-            v=None,  # type: ignore[arg-type]
-            visits=visits,
-            cells=cells,
-            entries=entries,
-        )
-
-
-class _Written(NamedTuple):
-    """The visited cells after their update. Every leaf is `[H, N, ...]`."""
-
+    visit: Visit
+    key: Array  # of the state's new choice
     row: Array  # the position in a table [H, S, N]
     position: Array  # and in one [H, S, N, A]
-    cell: Entries
-    visits: Array
+    old_cell: Entries
+    new_cell: Entries
+    new_count: Array
 
 
 class _Settled(NamedTuple):
     """The new tables, and what they hold for the visited states, as `[H, N, ...]`."""
 
     tables: CellTables
-    q: Array
     entries: Entries
     choices: Array
     changed: Array
 
 
 class CellLearner:
-    """Each visited cell lies in its own layer, so the order of an episode's updates is free."""
+    """Each visited cell lies in its own layer, so the order of an episode's updates is free.
+
+    A rule is offered all that the protocol names, and XLA drops the work behind what it ignores.
+    """
 
     def __init__(self, tile: Tile) -> None:
         self._tile = tile
         self._problem = tile.problem
 
     def init(self, agents: CellAgent, origins: Array) -> CellTables:
-        tile = self._tile
         problem = self._problem
 
-        def initial(
-            step: Array, run: tuple[CellAgent, Array], _: object
-        ) -> tuple[Entries, Entries, Array]:
-            agent, key = run
-            cell = as_entries(agent.initial_cell(step, problem))
-            state_keys = jax.random.split(jax.random.fold_in(key, step), problem.num_states)
-            q = jnp.full(problem.num_actions, cell["q"])
-            choices = jax.vmap(agent.act, (None, 0))(q, state_keys)
-            return cell, as_entries(agent.initial_entries(step, problem)), choices
+        def initial(step: Array, agent: CellAgent, _: object) -> tuple[Entries, Entries]:
+            def cell(state: Array, action: Array) -> Entries:
+                return as_entries(agent.initial_cell_at(step, state, action, problem))
 
-        cell, entries, choices = tile.each_step(initial, (agents, sampling.init_key(origins)))
-        cells = tile.fill(cell, problem.num_actions)
-        return CellTables(
-            policies=as_policies(choices.swapaxes(0, 1), problem.num_actions),
-            cells=cells,
-            visits=jnp.zeros(cells["q"].shape, jnp.int32),
-            entries=tile.fill(entries),
-        )
+            over_cells = jax.vmap(jax.vmap(cell, (None, 0)), (0, None))
+            cells = over_cells(_indices(problem.num_states), _indices(problem.num_actions))
+            return cells, as_entries(agent.initial_entries(step, problem))
+
+        cells, entries = self._tile.each_step(initial, agents)
+        cells = move_axis(cells, 1, RUN_AXIS)
+        tables = cells, jnp.zeros(cells["q"].shape, jnp.int32), self._tile.fill(entries)
+        return self._with_choices(agents, *tables, sampling.init_key(origins))
+
+    def start_from(self, agents: CellAgent, stored: CellState, origins: Array) -> CellTables:
+        return self._with_choices(agents, *CellTables.of(stored)[1:], sampling.init_key(origins))
 
     def policies(self, state: CellTables) -> Policies:
         return state.policies
@@ -110,79 +85,76 @@ class CellLearner:
         row = tile.apart(tile.row(tile.step_index(), play.states))
         index = tile.apart(row * self._problem.num_actions + play.actions)
         cell, count = tile.read((state.cells, state.visits), index, Axes.CELL)
-        entries = tile.read(state.entries, row, Axes.STATE)
-        if type(agents).act is CellAgent.act and package_is_unchanged():
-            best_q = cell["q"]  # since a greedy agent played this cell
-        else:
-            best_q = row_max(tile.read(state.cells["q"], row, Axes.STATE))
-        v = self._values(agents, best_q, entries)
+        old_rows = self._rows(state, row, play)
+        is_greedy = has_default(agents, "act") and has_default(agents, "act_on_row")
+        played_best = is_greedy and package_is_unchanged()
+        best_q = cell["q"] if played_best else row_max(old_rows.cells["q"])
+        v = self._values(agents, best_q, old_rows.entries)
         visit_keys, act_keys = sampling.step_keys(origins, tile.step_index().astype(jnp.uint64))
         visits = Visit(
             problem=self._problem,
-            step=jnp.broadcast_to(tile.step_index(), row.shape).astype(jnp.int32),
-            state=play.states.astype(jnp.int32),
+            step=old_rows.step,
+            state=old_rows.state,
             action=play.actions.astype(jnp.int32),
             reward=play.rewards,
             next_state=play.next_states.astype(jnp.int32),
             t=(count + 1).astype(float),
             next_value=tile.apart(tile.next_step(v)),
             next_values=self._value_table(agents, state)[1:].swapaxes(1, 2),
-            entries=entries,
-            next_entries=tile.next_step(entries),
+            entries=old_rows.entries,
+            next_entries=tile.next_step(passed_back(tile, agents, old_rows.entries, play.rewards)),
             key=visit_keys,
+            episode=jnp.broadcast_to(_next_episodes(state.visits), row.shape),
+            is_last=old_rows.step == self._problem.horizon - 1,
+            row=old_rows,
         )
 
-        cell = tile.apart(tile.each_step(_update_cell, agents, (cell, visits)))
-        written = _Written(row, index, cell, count + 1)
+        new_cell = tile.apart(tile.each_step(_update_cell, agents, (cell, visits)))
+        seen = _Seen(visits, act_keys, row, index, cell, new_cell, count + 1)
         settle = self._settle_in_turn if tile.in_one_kernel else self._settle_at_once
-        settled = settle(agents, state, written, play, visits, act_keys)
+        tables, entries, choices, changed = settle(agents, state, seen, play)
+        if agents.acts_by_episode:
+            tables = self._with_choices(agents, *tables[1:], sampling.choices_key(origins))
+            changed = state.policies.differences(tables.policies).sum(1, dtype=jnp.int32)
+            choices = tables.policies.by_run().swapaxes(0, 1)
+        new_best_q = row_max(tile.read(tables.cells["q"], row, Axes.STATE))
         return Learned(
-            state=settled.tables,
-            changed=settled.changed,
-            faults=self._faults(cell, settled.entries, settled.choices, episode),
+            state=tables,
+            changed=changed,
+            faults=self._faults(new_cell, entries, choices, episode),
             update=CellUpdate(
                 cell=index,
                 t=visits.t,
-                new_q=cell["q"],
-                new_v=self._values(agents, row_max(settled.q), settled.entries),
+                new_q=new_cell["q"],
+                new_v=self._values(agents, new_best_q, entries),
                 v=v,
             ),
         )
 
     def _settle_at_once(
-        self,
-        agents: CellAgent,
-        old: CellTables,
-        new: _Written,
-        play: Play,
-        visits: Visit,
-        keys: Array,
+        self, agents: CellAgent, old: CellTables, seen: _Seen, play: Play
     ) -> _Settled:
         """Write the new cells, and then the entries and choices of their states."""
         tile = self._tile
         cells, counts = tile.write(
-            (old.cells, old.visits), new.position, Axes.CELL, (new.cell, new.visits)
+            (old.cells, old.visits), seen.position, Axes.CELL, (seen.new_cell, seen.new_count)
         )
-        q = tile.read(cells["q"], new.row, Axes.STATE)
-        entries, choices = tile.apart(tile.each_step(_update_state, agents, (q, visits, keys)))
-        policies, changed = old.policies.choose(tile, play, new.row, choices)
-        tables = CellTables(
-            policies, cells, counts, tile.write(old.entries, new.row, Axes.STATE, entries)
-        )
-        return _Settled(tables, q, entries, choices, changed)
+        new = old._replace(cells=cells, visits=counts)
+        rows = self._rows(new, seen.row, play)._replace(entries=seen.visit.entries)
+        entries, choices = tile.apart(tile.each_step(_update_state, agents, (rows, seen)))
+        new = new._replace(entries=tile.write(old.entries, seen.row, Axes.STATE, entries))
+        if agents.acts_by_episode:
+            return _Settled(new, entries, choices, changed=choices)
+        policies, changed = old.policies.choose(tile, play, seen.row, choices)
+        return _Settled(new._replace(policies=policies), entries, choices, changed)
 
     def _settle_in_turn(
-        self,
-        agents: CellAgent,
-        old: CellTables,
-        new: _Written,
-        play: Play,
-        visits: Visit,
-        keys: Array,
+        self, agents: CellAgent, old: CellTables, seen: _Seen, play: Play
     ) -> _Settled:
         """The same in one loop over the visits, since a kernel can hold no scatter."""
         tile = self._tile
-        by_visit = jax.tree.map(lambda x: lax.collapse(x, 0, 2), (new, visits, keys))
+        actions = self._problem.num_actions
+        by_visit = jax.tree.map(lambda x: lax.collapse(x, 0, 2), seen)
         tables = (old.cells, old.visits), (old.entries, old.policies.table)
         flat = jax.tree.map(
             lambda axes, part: jax.tree.map(lambda x: lax.collapse(x, 0, axes), part),
@@ -191,19 +163,55 @@ class CellLearner:
         )
 
         def settle(i: Array, flat: Any) -> Any:
-            own, visit, key = xla.item(by_visit, i)
-            of_cells = xla.set_item(flat[0], own.position, (own.cell, own.visits))
-            q = xla.item(of_cells[0]["q"].reshape(-1, self._problem.num_actions), own.row)
-            chosen = _update_state(visit.step, xla.item(agents, i % tile.runs), (q, visit, key))
+            own = xla.item(by_visit, i)
+            of_cells = xla.set_item(flat[0], own.position, (own.new_cell, own.new_count))
+            by_row = jax.tree.map(lambda x: x.reshape(-1, actions, *x.shape[1:]), of_cells)
+            cells, counts = xla.item(by_row, own.row)
+            row = own.visit.row._replace(cells=cells, visits=counts.astype(float))
+            chosen = _update_state(row.step, xla.item(agents, i % tile.runs), (row, own))
             return of_cells, xla.set_item(flat[1], own.row, chosen)
 
-        flat = lax.fori_loop(jnp.uint32(0), jnp.uint32(new.row.size), settle, flat)
-        (cells, counts), (entries, actions) = jax.tree.map(
+        flat = lax.fori_loop(jnp.uint32(0), jnp.uint32(seen.row.size), settle, flat)
+        (cells, counts), (entries, chosen) = jax.tree.map(
             lambda x, like: x.reshape(like.shape), flat, tables
         )
-        q, own_entries, choices = tile.read((cells["q"], entries, actions), new.row, Axes.STATE)
-        settled = CellTables(Actions(actions), cells, counts, entries)
-        return _Settled(settled, q, own_entries, choices, choices != play.actions)
+        own_entries, choices = tile.read((entries, chosen), seen.row, Axes.STATE)
+        settled = CellTables(Actions(chosen), cells, counts, entries)
+        return _Settled(settled, own_entries, choices, choices != play.actions)
+
+    def _rows(self, state: CellTables, row: Array, play: Play) -> Row:
+        """Those of the visited states, as `[H, N, ...]`."""
+        cells, counts, entries = self._tile.read(state[1:], row, Axes.STATE)
+        return Row(
+            problem=self._problem,
+            step=jnp.broadcast_to(self._tile.step_index(), row.shape).astype(jnp.int32),
+            state=play.states.astype(jnp.int32),
+            cells=cells,
+            visits=counts.astype(float),
+            entries=entries,
+        )
+
+    def _with_choices(
+        self, agents: CellAgent, cells: Entries, visits: Array, entries: Entries, keys: Array
+    ) -> CellTables:
+        """The tables, with every state's choice made anew."""
+        problem = self._problem
+
+        def at_step(step: Array, run: tuple[CellAgent, Array, Array | None], own: Any) -> Array:
+            agent, key, episode = run
+
+            def choose(x: Array, key: Array, cells: Entries, counts: Array, own: Entries) -> Array:
+                row = Row(problem, step, x, cells, counts.astype(float), own, episode)
+                return choice_of(agent, row, key)
+
+            state_keys = jax.random.split(jax.random.fold_in(key, step), problem.num_states)
+            return jax.vmap(choose)(_indices(problem.num_states), state_keys, *own)
+
+        episodes = _next_episodes(visits) if agents.acts_by_episode else None
+        by_run = move_axis((cells, visits, entries), RUN_AXIS, 1)
+        choices = self._tile.each_step(at_step, (agents, keys, episodes), by_run)
+        policies = as_policies(choices.swapaxes(0, 1), problem.num_actions)
+        return CellTables(policies, cells, visits, entries)
 
     def view(self, agents: CellAgent, state: CellTables) -> CellState:
         return state.by_run()._replace(v=move_axis(self._value_table(agents, state), RUN_AXIS, 0))
@@ -242,8 +250,24 @@ def _update_cell(step: Array, agent: CellAgent, seen: tuple[Entries, Visit]) -> 
     return as_entries(agent.update_cell(dict(cell), visit._replace(step=step)))
 
 
-def _update_state(
-    step: Array, agent: CellAgent, seen: tuple[Array, Visit, Array]
-) -> tuple[Entries, Array]:
-    q, visit, key = seen
-    return as_entries(agent.update_entries(row_max(q), visit)), choice_of(agent, q, key)
+def _update_state(step: Array, agent: CellAgent, given: tuple[Row, _Seen]) -> tuple[Entries, Array]:
+    row, seen = given
+    # The old row is rebuilt from the new one, since reading it now would make XLA copy its table.
+    is_visited = _indices(len(row.visits)) == seen.visit.action
+    old_cells = {
+        name: jnp.where(is_visited, seen.old_cell[name][None].T, cells.T).T
+        for name, cells in row.cells.items()
+    }
+    old_row = row._replace(cells=old_cells, visits=row.visits - is_visited)
+    entries = as_entries(agent.update_from_row(row, seen.visit._replace(row=old_row)))
+    if agent.acts_by_episode:  # every state chooses later
+        return entries, seen.visit.action
+    return entries, choice_of(agent, row._replace(entries=entries), seen.key)
+
+
+def _next_episodes(visits: Array) -> Array:
+    return jax.vmap(next_episode, RUN_AXIS)(visits)
+
+
+def _indices(count: int) -> Array:
+    return jnp.arange(count, dtype=jnp.int32)

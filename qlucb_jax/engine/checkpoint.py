@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qlucb_jax.agents.model import ModelState
-from qlucb_jax.engine.cell_learner import CellTables
+from qlucb_jax.engine.cell_tables import CellTables
 from qlucb_jax.engine.episode_learner import EpisodeTables, successors_of
 from qlucb_jax.engine.observers import CellColumns
 from qlucb_jax.engine.state import TileState
@@ -31,8 +31,11 @@ def restore(stored: Arrays, blank: TileState, mdps: MDP) -> TileState:
     """The reverse of `export`, into the layout of `blank`."""
     like = _by_run(blank)
     if isinstance(like.agent, ModelState):
-        counts = _recounted(stored["agent.counts"], stored["agent.successors"], like.agent, mdps)
-        stored = stored | {"agent.counts": counts}
+        names = ["agent.counts", *(f"agent.own_counts.{name}" for name in like.agent.own_counts)]
+        stored = stored | {
+            name: _recounted(stored[name], stored["agent.successors"], like.agent, mdps)
+            for name in names
+        }
     leaves = [stored[name].astype(x.dtype) for name, x in named_leaves(like).items()]
     runs: RunState = jax.tree.unflatten(jax.tree.structure(like), leaves)
     is_cellular = isinstance(blank.agent, CellTables)

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar, cast
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from qlucb_jax import sampling
 from qlucb_jax.agents.model import ModelAgent
-from qlucb_jax.agents.protocol import Agent, EpisodeAgent, Trajectory, learner_of
+from qlucb_jax.agents.phases import learner_of
+from qlucb_jax.agents.protocol import Agent, AgentState, EpisodeAgent, Trajectory
+from qlucb_jax.agents.warm_start import has_warm_start
 from qlucb_jax.engine.learning import Learned, trajectories
 from qlucb_jax.engine.policies import Policies, as_policies
 from qlucb_jax.engine.runs_last import map_runs
@@ -17,7 +20,7 @@ from qlucb_jax.engine.tile import move_axis, where_runs
 from qlucb_jax.engine.world import World
 from qlucb_jax.mdps import MDP
 from qlucb_jax.plain import faults
-from qlucb_jax.plain.learner import AgentState
+from qlucb_jax.plain.learner import in_types_of
 
 T = TypeVar("T")
 
@@ -35,7 +38,7 @@ def counts_by_outcome(agent: Agent, mdps: MDP) -> bool:
     """Whether the agent is a planner that need count only each cell's possible outcomes."""
     is_planner = getattr(type(learner_of(agent)), "init", None) is ModelAgent.init
     is_sparse = mdps.num_states > max(_FEW_STATES, 2 * mdps.num_outcomes) and mdps.tail is None
-    return is_planner and is_sparse
+    return is_planner and is_sparse and not has_warm_start(agent)  # a log may hold any transition
 
 
 def successors_of(mdps: MDP) -> Array:
@@ -61,6 +64,14 @@ class EpisodeLearner:
             return state._replace(successors=None)
 
         return EpisodeTables(self._each_run(init, move_axis(agents, 0, -1), origins))
+
+    def start_from(self, agents: EpisodeAgent, stored: AgentState, origins: Array) -> EpisodeTables:
+        def start(agent: EpisodeAgent, state: AgentState, origin: Array, _: None) -> AgentState:
+            key = sampling.init_key(origin)
+            state = in_types_of(jax.eval_shape(lambda: agent.init(self._problem, key)), state)
+            return agent.start_from(state, self._problem, key)
+
+        return EpisodeTables(self._each_run(start, *move_axis((agents, stored), 0, -1), origins))
 
     def policies(self, state: EpisodeTables) -> Policies:
         by_run = jnp.moveaxis(state.state.policy, -1, 0)

@@ -9,13 +9,16 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from qlucb_jax import sampling
-from qlucb_jax.agents.protocol import Agent, CellAgent, Entries, PhasedAgent, learner_of
+from qlucb_jax.agents.cell_protocol import CellAgent
+from qlucb_jax.agents.phases import learner_of
+from qlucb_jax.agents.protocol import Agent, AgentState, Entries
 from qlucb_jax.engine import xla
 from qlucb_jax.engine.cell_learner import CellLearner
 from qlucb_jax.engine.episode_learner import EpisodeLearner
 from qlucb_jax.engine.evaluation import Evaluator
 from qlucb_jax.engine.learning import Learner
 from qlucb_jax.engine.observers import Observed, Observers
+from qlucb_jax.engine.phases import Phases
 from qlucb_jax.engine.policies import Policies
 from qlucb_jax.engine.regret import Backlog, BlockRegret
 from qlucb_jax.engine.starting import Starter
@@ -26,19 +29,13 @@ from qlucb_jax.identity.released import is_released
 from qlucb_jax.measures import Context
 from qlucb_jax.plain import faults
 from qlucb_jax.plain.faults import Faults
-from qlucb_jax.plain.learner import AgentState, LearnerState
+from qlucb_jax.plain.learner import LearnerState
 
 
 class _Loop(NamedTuple):
     state: TileState
     episode: Array  # episodes played
     backlog: Backlog | None
-
-
-class _Restart(NamedTuple):
-    agent_state: AgentState
-    restarted: Array  # [N]
-    switches: Array  # [N]: the entries of the policy that forgetting changed
 
 
 class Engine:
@@ -54,6 +51,7 @@ class Engine:
         self._learner: Learner = (
             CellLearner(tile) if is_cellular else EpisodeLearner(world, rules.agent)
         )
+        self._phases = Phases(rules.agent, self._learner, tile)
         self._starter = Starter(rules, world)
         self._observers = Observers(rules.measures, world)
         fingerprints = jnp.repeat(inputs.mdps.fingerprint, tile.lanes, 0)
@@ -128,7 +126,7 @@ class Engine:
         return learned, finals, state.faults.joined(self._find_faults(state, episode))
 
     def _blank_agents(self) -> AgentState:
-        return self._learner.init(self._phase(jnp.int32(1)), self._origins(jnp.int32(1)))
+        return self._phases.beginning(jnp.int32(1), self._origins(jnp.int32(1)))
 
     def _report(self, state: TileState, episode: Array) -> Entries:
         return self._observers.collect("report", state.measures, self._context(state, episode))
@@ -153,7 +151,7 @@ class Engine:
         # blocks that have neither. On a CPU, that second copy would only take longer to compile.
         def is_uneventful(loop: _Loop) -> Array:
             numbers = loop.episode + jnp.arange(1, tile.block + 1, dtype=jnp.int32)
-            return (remaining(loop) >= tile.block) & ~jax.vmap(self._restarts)(numbers).any()
+            return (remaining(loop) >= tile.block) & ~jax.vmap(self._phases.restarts)(numbers).any()
 
         def through_next_event(loop: _Loop) -> _Loop:
             whole_block = partial(self._block, count=tile.block, may_restart=False)
@@ -185,12 +183,10 @@ class Engine:
     def _episode(self, slot: Array, loop: _Loop, may_restart: bool) -> _Loop:
         tile = self._tile
         number = loop.episode + 1
-        agents = self._phase(number)
+        agents = self._phases.agents(number)
         origins = self._origins(number)
-        restart = _Restart(loop.state.agent, jnp.bool_(False), jnp.zeros(tile.runs, jnp.int32))
-        may_restart &= isinstance(self._rules.agent, PhasedAgent)
-        if may_restart:
-            restart = self._restart(restart, agents, origins, number)
+        may_restart &= self._phases.may_restart
+        restart = self._phases.before(number, loop.state.agent, origins, may_restart)
         policies = self._learner.policies(restart.agent_state)
 
         losses = self._evaluate(policies)
@@ -230,28 +226,6 @@ class Engine:
             backlog = self._blocks.note(backlog, learned.changed)
         return _Loop(state=state, episode=number, backlog=backlog)
 
-    def _restart(
-        self, unchanged: _Restart, agents: Agent, origins: Array, number: Array
-    ) -> _Restart:
-        def forget(old: _Restart) -> _Restart:
-            blank = self._learner.init(agents, origins)
-            new = self._learner.select(old.restarted, blank, old.agent_state)
-            changed = self._learner.policies(old.agent_state).differences(
-                self._learner.policies(new)
-            )
-            return _Restart(new, old.restarted, changed.sum((0, 1), dtype=jnp.int32))
-
-        restarted = self._restarts(number)
-        return xla.when(restarted.any(), forget, unchanged._replace(restarted=restarted))
-
-    def _restarts(self, number: Array) -> Array:
-        """Whether each run forgets everything just before this episode."""
-
-        def restarts(agent: Agent) -> Array:
-            return agent.restarts(number) if isinstance(agent, PhasedAgent) else jnp.bool_(False)
-
-        return jax.vmap(restarts, axis_size=self._tile.runs)(self._rules.agent)
-
     def _evaluate(self, policies: Policies) -> Array | None:
         """Float64 losses `[H, S, N]`, or `[1, S, N]` if only the start needs them."""
         if self._precise is None:
@@ -270,20 +244,11 @@ class Engine:
         actions = self._tile.problem.num_actions
         return jax.vmap(lambda one: faults.find(one, actions, episode))(agent_states)
 
-    def _phase(self, number: Array) -> Agent:
-        if not isinstance(self._rules.agent, PhasedAgent):
-            return self._rules.agent
-
-        def phase(agent: PhasedAgent) -> Agent:
-            return agent.phase(number, self._tile.problem)
-
-        return self._tile.apart(jax.vmap(phase, axis_size=self._tile.runs)(self._rules.agent))
-
     def _origins(self, number: Array) -> Array:
         return self._tile.apart(sampling.episode_origin(self._streams, number))
 
     def _context(self, state: TileState, episode: Array, agents: Agent | None = None) -> Context:
-        agents = agents or self._phase(jnp.maximum(episode, 1))
+        agents = agents or self._phases.agents(jnp.maximum(episode, 1))
         return Context(
             problem=self._tile.problem,
             agent=agents,

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from qlucb_jax.agents import Trajectory
+from qlucb_jax.agents.protocol import AgentState
 from qlucb_jax.engine.policies import Policies
 from qlucb_jax.engine.state import Play
 from qlucb_jax.plain.faults import Faults
-from qlucb_jax.plain.learner import AgentState
 
 
 class CellUpdate(NamedTuple):
@@ -25,7 +25,7 @@ class CellUpdate(NamedTuple):
 
 class Learned(NamedTuple):
     state: AgentState
-    changed: Array  # [..., N]: the entries of the policy that changed
+    changed: Array  # [..., N]: the entries of the policy that changed, or their number
     faults: Faults  # in what was learned. XLA drops their search unless they are read
     update: CellUpdate | None
 
@@ -34,6 +34,9 @@ class Learner(Protocol):
     """Agents have leaves `[N, ...]`, and the state is in the learner's own layout."""
 
     def init(self, agents: Any, origins: Array) -> AgentState: ...
+
+    def start_from(self, agents: Any, stored: AgentState, origins: Array) -> AgentState:
+        """The state in which runs begin from those of a `WarmStart`, which are `[N, ...]`."""
 
     def policies(self, state: AgentState) -> Policies: ...
 

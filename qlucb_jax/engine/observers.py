@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from qlucb_jax.agents.protocol import Agent, Entries, as_entries
-from qlucb_jax.engine.cell_learner import RUN_AXIS
+from qlucb_jax.engine.cell_tables import RUN_AXIS
 from qlucb_jax.engine.learning import CellUpdate, trajectories
 from qlucb_jax.engine.policies import Policies
 from qlucb_jax.engine.state import Play

@@ -4,13 +4,16 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
 from qlucb_jax._checks import USABLE_SHARE, fits
+from qlucb_jax.agents.cell_protocol import CellAgent
+from qlucb_jax.agents.phases import learner_of
 from qlucb_jax.engine.episode_learner import counts_by_outcome
 from qlucb_jax.engine.forward import VECTOR, ForwardEvaluator
 from qlucb_jax.engine.hardware import Hardware
@@ -119,6 +122,7 @@ def _with_cpu_methods(tile: Tile, workload: Workload) -> Tile:
     is_sparse = mdp.num_outcomes <= _LAZY_WIDTH and mdp.tail is None and not is_forward
     in_one_kernel = (
         has_actions
+        and not cast(CellAgent, learner_of(rules.agent)).acts_by_episode
         and (tile.runs < VECTOR or tile.runs * mdp.horizon <= _KERNEL_STEPS)
         and workload.inspection.operations <= IN_A_KERNEL
         and not (rules.needs_losses or rules.start_sees_policy)
@@ -162,8 +166,9 @@ def _sizes(workload: Workload, stops: int) -> _Sizes:
     if ForwardEvaluator.is_faster(mdp) or has_wide_rows(mdp):
         mdp_bytes += 24 * (layer if mdp.stationary else cells) * (mdp.num_states + VECTOR)
     reports = stops * size_in_bytes(workload.inspection.reports)
+    settings = sum(leaf[0].nbytes for leaf in jax.tree.leaves(workload.rules.agent))
     return _Sizes(
-        run=2 * _state_bytes(workload) + reports + 200 * mdp.horizon,
+        run=2 * _state_bytes(workload) + settings + reports + 200 * mdp.horizon,
         mdp=mdp_bytes,
         policy=4 * (cells + layer),
     )
@@ -173,7 +178,7 @@ def _state_bytes(workload: Workload) -> int:
     state = workload.inspection.state
     if not counts_by_outcome(workload.rules.agent, workload.widest):
         return size_in_bytes(state)
-    counts = size_in_bytes(state.agent.counts)
+    counts = size_in_bytes((state.agent.counts, state.agent.own_counts))
     slots_used = workload.widest.num_outcomes / workload.widest.num_states
     return size_in_bytes(state) - counts + int(counts * slots_used)
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from jax import Array
 
+from qlucb_jax.agents.protocol import AgentState
 from qlucb_jax.mdps import MDP
 from qlucb_jax.plain.faults import Faults
-from qlucb_jax.plain.learner import AgentState
 from qlucb_jax.plain.state import MeasureState, Rules, SeenPolicy
 
 

@@ -113,7 +113,8 @@ def loop_in_one_kernel(count: Array | int, body: Callable[[Array, T], T], carry:
     """`body(i, carry)` for each i below `count`, by `as_one_kernel`."""
     # XLA drops a loop that it knows to run once, and then aborts on the inputs that go unread.
     hidden = lax.optimization_barrier(jnp.uint32(count))
-    return as_one_kernel(partial(lax.fori_loop, np.uint32(0), hidden, body), carry)
+    looped: T = as_one_kernel(partial(lax.fori_loop, np.uint32(0), hidden, body), carry)
+    return looped
 
 
 def as_one_kernel(function: Callable[..., T], *carry: object) -> T:

@@ -11,7 +11,8 @@ import numpy as np
 from jax import Array
 
 from qlucb_jax._recent import Recent
-from qlucb_jax.agents.protocol import Agent, CellAgent, Entries, Problem, as_entries
+from qlucb_jax.agents.cell_protocol import CellAgent
+from qlucb_jax.agents.protocol import Agent, AgentState, Entries, Problem, as_entries
 from qlucb_jax.identity import protocol
 from qlucb_jax.identity.computation import Code, Recorder
 from qlucb_jax.identity.protocol import blaming, require, require_like, shaped
@@ -20,7 +21,6 @@ from qlucb_jax.identity.values import digest
 from qlucb_jax.mdps import MDP
 from qlucb_jax.measures import CellMeasure, Context, Episode, Measure, Step
 from qlucb_jax.plain import observing
-from qlucb_jax.plain.learner import AgentState
 from qlucb_jax.plain.state import MeasureState, Rules, RunState, SeenPolicy
 from qlucb_jax.starts import Start, StartView
 
@@ -36,6 +36,7 @@ class Inspection(NamedTuple):
     state: RunState  # this and the next two hold one run's shapes
     reports: Entries  # the variables kept at each recorded episode
     finals: Entries  # those kept once
+    dims: dict[str, tuple[str, ...]]  # of both
 
 
 _OF_RELEASED_RULES = Recent[Inspection](256)
@@ -63,6 +64,7 @@ def _inspect(rules: Rules, problem: Problem) -> Inspection:
     of_observers = Recorder()
     measure_states = {}
     variables: dict[str, Entries] = {"report": {}, "finish": {}}
+    dims: dict[str, tuple[str, ...]] = {}
     for name, measure in rules.measures.items():
         of_observers.note(
             measure=name,
@@ -76,6 +78,7 @@ def _inspect(rules: Rules, problem: Problem) -> Inspection:
             if clash := earlier.keys() & found:
                 raise ValueError(f"two measures report {clash.pop()!r}: rename one")
             earlier |= found
+            dims |= {name: measure.dims_of(name, x.ndim) for name, x in found.items()}
     seen = SeenPolicy(agent_state.policy, shaped((problem.num_states,), float))
     if rules.start is not None:
         _trace_start(of_observers, rules.start, seen)
@@ -101,6 +104,7 @@ def _inspect(rules: Rules, problem: Problem) -> Inspection:
         ),
         reports=variables["report"],
         finals=variables["finish"],
+        dims=dims,
     )
 
 

@@ -27,7 +27,11 @@ def mdp_id(mdp: MDP) -> str:
 def describe(value: object) -> object:
     """The classes and values in `value`, as plain data. Code is identified by its trace instead."""
     if isinstance(value, Settings):
-        fields = {f.name: describe(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        fields = {
+            field.name: describe(getattr(value, field.name))
+            for field in dataclasses.fields(value)
+            if not (field.metadata.get("added_later") and vars(value)[field.name] == field.default)
+        }
         return {type(value).__name__: fields}
     if callable(value):
         return "function"

@@ -2,6 +2,7 @@
 
 from qlucb_jax.mdps.arrays import from_arrays
 from qlucb_jax.mdps.classic import chain, combination_lock, deep_sea, river_swim, six_arms
+from qlucb_jax.mdps.dense import to_arrays
 from qlucb_jax.mdps.files import from_file
 from qlucb_jax.mdps.generated import garnet, random
 from qlucb_jax.mdps.grids import grid_world
@@ -27,6 +28,7 @@ __all__ = [
     "river_swim",
     "six_arms",
     "stack",
+    "to_arrays",
     "with_bernoulli_rewards",
     "with_gaussian_rewards",
 ]

@@ -20,6 +20,14 @@ def garnet(
 
     Each state and action has `branching` distinct successors, with probabilities uniform on the
     simplex, and a reward from U[0, 1].
+
+    Args:
+        num_states: S.
+        num_actions: A.
+        branching: The successors of each state and action.
+        horizon: The steps in an episode.
+        seed: Fixes the draw.
+        count: How many to draw. MDP i of a seed does not depend on it.
     """
     cells = _cells(count, 1, num_states, num_actions)
     branching = whole("branching", branching, 1, cells[2])
@@ -27,7 +35,7 @@ def garnet(
     picks, weights, rewards = _generators(seed)
     successors = _distinct(picks.random((*cells, branching)), cells[2])
     probabilities = weights.dirichlet(np.ones(branching), cells)
-    labels = _labels("garnet", seed, cells[0])
+    labels = _labels("garnet", seed, cells[0], branching=branching)
     mdps = from_outcomes(successors, probabilities, rewards.random((*cells, 1)), horizon, 0, labels)
     return mdps[0] if count is None else mdps
 
@@ -42,14 +50,25 @@ def random(
     seed: int = 0,
     count: int | None = None,
 ) -> MDP | list[MDP]:
-    """An MDP with Dirichlet(`concentration`) rows and U[0, 1] rewards, or a list of `count`."""
+    """An MDP with Dirichlet(`concentration`) rows and U[0, 1] rewards, or a list of `count`.
+
+    Args:
+        num_states: S.
+        num_actions: A.
+        horizon: The steps in an episode.
+        stationary: Whether all steps share one draw.
+        concentration: At 1, rows are uniform on the simplex. Below it, they are more uneven.
+        seed: Fixes the draw.
+        count: How many to draw. MDP i of a seed does not depend on it.
+    """
     one_of("stationary", stationary, (False, True))
     within("concentration", concentration, closed=False)
     cells = _cells(count, 1 if stationary else whole("horizon", horizon), num_states, num_actions)
     require_room(*cells, cells[2])
     _, weights, rewards = _generators(seed)
     probabilities = weights.dirichlet(np.full(cells[2], concentration), cells)
-    successors, labels = np.arange(cells[2]), _labels("random", seed, cells[0])
+    successors = np.arange(cells[2])
+    labels = _labels("random", seed, cells[0], stationary=stationary, concentration=concentration)
     mdps = from_outcomes(successors, probabilities, rewards.random((*cells, 1)), horizon, 0, labels)
     return mdps[0] if count is None else mdps
 
@@ -63,8 +82,9 @@ def _generators(seed: int) -> list[np.random.Generator]:
     return np.random.default_rng(whole("seed", seed, 0)).spawn(3)
 
 
-def _labels(family: str, seed: int, count: int) -> list[Labels]:
-    return [Labels(f"{family}-{seed}-{i}") for i in range(count)]
+def _labels(family: str, seed: int, count: int, **parameters: float) -> list[Labels]:
+    shared = parameters | {"seed": seed}
+    return [Labels(f"{family}-{seed}-{i}", parameters=shared) for i in range(count)]
 
 
 def _distinct(uniforms: Table, population: int) -> Table:

@@ -45,9 +45,15 @@ def grid_world(
     A move into a wall or off the grid stays put. Any other succeeds with probability `success`,
     and otherwise goes to one of the other open neighbours.
 
-    `layout` replaces `rows` and `columns`. It is "two_rooms", "four_rooms" or a text map with `#`
-    for a wall, `.` for floor, `S` for a start and `G` for a reward of 1. `rewards` gives the reward
-    of other characters. States are the open cells in reading order.
+    Args:
+        rows: The height of an open grid.
+        columns: Its width.
+        success: The probability that a move goes as intended.
+        horizon: The steps in an episode.
+        layout: In place of an open grid: "two_rooms", "four_rooms" or a text map with `#` for a
+            wall, `.` for floor, `S` for a start and `G` for a reward of 1. States are the open
+            cells in reading order.
+        rewards: The reward of any other character in the map.
     """
     within("success", success, 0, 1)
     paid = {".": 0.0, "S": 0.0, "G": 1.0, **(rewards or {})}
@@ -70,13 +76,15 @@ def grid_world(
     others = is_open.sum(-1)[:, None, None] - 1
     intended, astray = np.where(others > 0, success, 1), (1 - success) / np.maximum(others, 1)
     moves = np.where(np.eye(4), intended, astray) * is_open[:, :, None] * is_open[:, None, :]
+    name = layout if layout in _LAYOUTS else "grid_world"
+    parameters = {"rows": cells.shape[0], "columns": cells.shape[1], "success": success}
     return from_outcomes(
         np.column_stack([neighbours, here])[None, None, :, None],
         np.concatenate([moves, ~is_open[..., None]], -1),
         np.array([paid[cell] for cell in cells[row, column]])[:, None, None],
         horizon,
         start / start.sum(),
-        [Labels(layout if layout in _LAYOUTS else "grid_world", actions=tuple(_MOVES))],
+        [Labels(name, actions=tuple(_MOVES), parameters=parameters)],
     )[0]
 
 

@@ -16,6 +16,13 @@ def hard_instance(
 
     The agent waits up to ⌊H/3⌋ steps, descends a tree of `depth` levels, and from a leaf reaches
     a paying state with probability 1/2. One (step, leaf, action) raises that to 1/2 + ε.
+
+    Args:
+        num_actions: A, which is also how many ways the tree branches.
+        depth: The tree's levels.
+        horizon: The steps in an episode, at least three times `depth`.
+        episodes: The K for which ε is hardest.
+        index: Which (step, leaf, action) is the better one.
     """
     waits, leaves, actions = shape = _choices(num_actions, depth, horizon)
     size = math.prod(shape)
@@ -34,14 +41,22 @@ def hard_instance(
     probabilities[depth + delay, inner + best_leaf, best_action] += epsilon, -epsilon
     rewards = np.zeros(successors.shape)
     rewards[waits + depth :, good] = 1
-    labels = Labels(f"hard-{index}", (*range(nodes), "wait", "good", "bad"))
+    parameters = {"depth": depth, "index": index, "episodes": episodes}
+    labels = Labels(f"hard-{index}", (*range(nodes), "wait", "good", "bad"), parameters=parameters)
     return from_outcomes(successors[None], probabilities, rewards, horizon, wait, [labels])[0]
 
 
 def hard_family(
     num_actions: int = 2, depth: int = 2, *, horizon: int = 6, episodes: int
 ) -> list[MDP]:
-    """Every `hard_instance`. The lower bound is on their mean regret: any one can be easy."""
+    """Every `hard_instance`. The lower bound is on their mean regret: any one can be easy.
+
+    Args:
+        num_actions: A, which is also how many ways the tree branches.
+        depth: The tree's levels.
+        horizon: The steps in an episode, at least three times `depth`.
+        episodes: The K for which ε is hardest.
+    """
     size = math.prod(_choices(num_actions, depth, horizon))
     require_room(size, horizon, size // (horizon // 3), num_actions)
     return [

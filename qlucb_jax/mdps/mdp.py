@@ -1,7 +1,7 @@
 """The MDP type."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -27,6 +27,10 @@ class Labels:
     actions: tuple[Label, ...] | None = None
     is_unavailable: NDArray[np.bool_] | None = None  # [1 or H, S, A]: it copies another action
     terminal: tuple[int, ...] = ()  # the states that had no transitions, at some step
+    parameters: Mapping[str, float] = dataclasses.field(default_factory=dict)  # but for sizes
+
+    def with_parameters(self, **parameters: float) -> "Labels":
+        return dataclasses.replace(self, parameters={**self.parameters, **parameters})
 
     def state(self, index: int) -> Label:
         return self.states[index] if self.states else int(index)

@@ -27,9 +27,8 @@ def with_bernoulli_rewards(mdp: MDP) -> MDP:
     flips = listed._replace(probabilities=listed.probabilities * (1 - heads), rewards=low).joined(
         listed._replace(probabilities=listed.probabilities * heads, rewards=low + mdp.reward_scale)
     )
-    return from_transitions(
-        flips, shape, horizon=mdp.horizon, start=start_of(mdp), labels=mdp.labels
-    )
+    labels = mdp.labels.with_parameters(bernoulli=True)
+    return from_transitions(flips, shape, horizon=mdp.horizon, start=start_of(mdp), labels=labels)
 
 
 def with_gaussian_rewards(mdp: MDP, sd: float) -> MDP:
@@ -47,7 +46,8 @@ def with_gaussian_rewards(mdp: MDP, sd: float) -> MDP:
         raise ValueError(f"sd must be one number, got shape {np.shape(sd)}")
     total = np.array(np.hypot(sd, mdp.reward_noise or 0.0), float)
     total.flags.writeable = False
-    return dataclasses.replace(mdp, reward_noise=total if total else None)
+    labels = mdp.labels.with_parameters(reward_sd=float(total))
+    return dataclasses.replace(mdp, reward_noise=total if total else None, labels=labels)
 
 
 def discounted(mdp: MDP, gamma: float) -> MDP:
@@ -66,12 +66,13 @@ def discounted(mdp: MDP, gamma: float) -> MDP:
     listed, shape = transitions_of(mdp)
     goes_on = listed._replace(probabilities=listed.probabilities * gamma)
     stops = listed._replace(probabilities=listed.probabilities * (1 - gamma))
+    overall = gamma * mdp.labels.parameters.get("gamma", 1)
     made = complete(
         goes_on.joined(stops),
         shape,
         horizon=mdp.horizon,
         start=start_of(mdp),
-        labels=mdp.labels,
+        labels=mdp.labels.with_parameters(gamma=overall),
         ends=np.repeat([False, True], len(listed.cells)),
     )
     return dataclasses.replace(made, reward_noise=mdp.reward_noise)

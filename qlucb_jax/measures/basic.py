@@ -1,4 +1,4 @@
-"""The measures of regret, reward, policies and tables."""
+"""The measures of regret, reward, policies and optimism."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -8,6 +8,7 @@ from jax import Array
 
 from qlucb_jax.agents.protocol import Entries
 from qlucb_jax.measures.protocol import Context, Episode, Measure
+from qlucb_jax.measures.tables import table_of
 from qlucb_jax.planning import ROUNDING
 
 
@@ -49,6 +50,20 @@ class Total(Measure):
 
 
 @dataclass(frozen=True)
+class GlobalSwitches(Measure):
+    """The episodes so far in which the policy changed anywhere."""
+
+    def init(self, context: Context) -> Array:
+        return jnp.zeros((), int)
+
+    def update(self, state: Array, episode: Episode, context: Context) -> Array:
+        return state + (episode.switches > 0)
+
+    def report(self, state: Array, context: Context) -> Entries:
+        return {"global_switches": state}
+
+
+@dataclass(frozen=True)
 class Trajectories(Measure):
     """What was played in each recorded episode."""
 
@@ -68,32 +83,12 @@ class Trajectories(Measure):
 
 
 @dataclass(frozen=True)
-class Tables(Measure):
-    """The agent's tables after the last update, in the MDP's units."""
-
-    dims: ClassVar = {
-        "q": ("step", "state", "action"),
-        "v": ("step", "state"),
-        "visits": ("step", "state", "action"),
-    }
-
-    def finish(self, state: Any, context: Context) -> Entries:
-        q, v, visits = (_table(context, name, "tables") for name in self.dims)
-        steps, scale = context.problem.horizon, context.mdp.reward_scale
-        shift = context.mdp.reward_offset * context.problem.cap(jnp.arange(steps, dtype=float))
-        return {
-            "q": q * scale + shift[:, None, None],
-            "v": v[:steps] * scale + shift[:, None],
-            "visits": visits,
-        }
-
-
-@dataclass(frozen=True)
 class Optimism(Measure):
     """Whether Q ≥ Q* has held so far, and the first episode whose update broke it."""
 
     def init(self, context: Context) -> Array:
-        return first_pessimistic(jnp.inf, _table(context, "q", "optimism"), context.q_star, 0).min()
+        q = table_of(context, "q", "optimism")
+        return first_pessimistic(jnp.inf, q, context.q_star, 0).min()
 
     def update(self, state: Array, episode: Episode, context: Context) -> Array:
         q, q_star = context.agent_state.q, context.q_star
@@ -114,10 +109,3 @@ def first_pessimistic(first: Any, estimate: Array, truth: Array, episode: Any) -
     is_below = estimate < truth - ROUNDING * jnp.maximum(truth, 1)
     now = jnp.where(is_below, jnp.asarray(episode, float), jnp.inf)
     return jnp.minimum(first, now)
-
-
-def _table(context: Context, name: str, measure: str) -> Any:
-    if not hasattr(context.agent_state, name):
-        owner = type(context.agent).__name__
-        raise ValueError(f'measure "{measure}" needs a field `{name}` in the state of {owner}')
-    return getattr(context.agent_state, name)

@@ -8,12 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from qlucb_jax.agents import UCBHoeffding
-from qlucb_jax.agents.protocol import Agent, Entries, Problem, learner_of, towards
+from qlucb_jax.agents.formulas import towards
+from qlucb_jax.agents.phases import learner_of
+from qlucb_jax.agents.protocol import Agent, Entries, Problem
+from qlucb_jax.agents.warm_start import has_warm_start
 from qlucb_jax.mdps import MDP
 from qlucb_jax.measures.basic import Optimism, first_pessimistic
 from qlucb_jax.measures.protocol import CellMeasure, Context, Step
+from qlucb_jax.planning import ROUNDING
 from qlucb_jax.theory import alpha as weights
 from qlucb_jax.theory.bounds import log_term, terms_at
+from qlucb_jax.theory.gaps import step_bounds
 
 _SUMS = ("episodes", "regret", "d", "phi", "used_phi", "stored_phi", "bonus", "xi", "first")
 _LOWEST = ("lemma7", "corollary8", "lemma9", "lemma10", "first_pessimistic")
@@ -36,6 +41,8 @@ class Proof(CellMeasure):
         if not isinstance(learner, UCBHoeffding):
             name = type(learner).__name__
             raise ValueError(f'measure "proof" covers UCBHoeffding, not {name}: use "optimism"')
+        if has_warm_start(agent):
+            raise ValueError('measure "proof" does not cover a WarmStart: use "optimism"')
         if learner.step_size is not None:
             raise ValueError('measure "proof" covers only the default step_size: use "optimism"')
         can_tell = mdp.reward_noise is not None or not isinstance(mdp.rewards, jax.core.Tracer)
@@ -138,4 +145,27 @@ class Proof(CellMeasure):
         }
 
     def finish(self, state: Entries, context: Context) -> Entries:
-        return Optimism().finish(state["first_pessimistic"].min(), context)
+        return Optimism().finish(state["first_pessimistic"].min(), context) | _gap_bound(context)
+
+
+def _gap_bound(context: Context) -> Entries:
+    """The gaps that the run met, beside their bound. Both only grow, so the end is enough."""
+    agent = context.agent
+    problem = context.problem
+    visits = context.agent_state.visits
+    v_star = context.v_star[:-1, :, None]
+    gaps = v_star - context.q_star
+    is_met = (visits > 0) & (gaps > ROUNDING * jnp.maximum(v_star, 1))
+    sums = jnp.where(is_met, visits * gaps, 0).sum((1, 2))
+    bounds = step_bounds(
+        least_gaps=jnp.where(is_met, gaps, jnp.inf).min((1, 2)),
+        cells=problem.num_states * problem.num_actions,
+        iota=log_term(problem, agent.planned_episodes, agent.delta, jnp),
+        c1=agent.c1,
+    )
+    scale = context.mdp.reward_scale
+    return {
+        "gap_sum": sums.sum() * scale,
+        "gap_sum_bound": bounds.sum() * scale,
+        "gap_bound_slack": jnp.where(sums > 0, bounds - sums, jnp.inf).min() * scale,
+    }

@@ -15,7 +15,7 @@ class Context(NamedTuple):
     """The run being measured. Q* and V* are on the agent's scale, where rewards lie in [0, 1]."""
 
     problem: Problem
-    agent: Any  # under Doubling, the inner agent of the current phase
+    agent: Any  # the one that learns, as it is in the current phase
     agent_state: Any  # after the latest update
     mdp: MDP
     q_star: Array  # [H, S, A]
@@ -68,6 +68,10 @@ class Measure(Settings):
 
     def check(self, agent: Agent, mdp: MDP) -> None:
         """Raise a ValueError if this agent or MDP cannot be measured."""
+
+    def dims_of(self, name: str, rank: int) -> tuple[str, ...]:
+        """The axes of one of this measure's variables. Those that `dims` lacks are numbered."""
+        return tuple(self.dims.get(name, (f"{name}_{axis}" for axis in range(rank))))
 
     def init(self, context: Context) -> Any:
         return ()

@@ -4,9 +4,17 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from qlucb_jax._checks import one_of
-from qlucb_jax.measures.basic import EpisodeGap, Optimism, Regret, Tables, Total, Trajectories
+from qlucb_jax.measures.basic import (
+    EpisodeGap,
+    GlobalSwitches,
+    Optimism,
+    Regret,
+    Total,
+    Trajectories,
+)
 from qlucb_jax.measures.proof import Proof
 from qlucb_jax.measures.protocol import Measure
+from qlucb_jax.measures.tables import Counters, TableHistory, Tables
 
 MeasureChoice = str | Measure | Collection[str | Measure]
 
@@ -16,12 +24,21 @@ class KeepState(Measure):
     """Asks `run` to keep each run's final state in `out`, so that it can be continued."""
 
 
+@dataclass(frozen=True)
+class KeepHardness(Measure):
+    """Asks `run` for coordinates that say how hard each MDP is."""
+
+
 BY_NAME: dict[str, Measure] = {
     "regret": Regret(),
     "gap_regret": Total("gap_regret", "gaps"),
     "reward": Total("reward", "rewards"),
     "switches": Total("switches", "switches"),
+    "global_switches": GlobalSwitches(),
+    "counters": Counters(),
     "tables": Tables(),
+    "table_history": TableHistory(),
+    "hardness": KeepHardness(),
     "episode_gap": EpisodeGap(),
     "optimism": Optimism(),
     "state": KeepState(),

@@ -1,5 +1,7 @@
 """The tables of a CellAgent, and how one episode changes them."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -7,7 +9,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from qlucb_jax import sampling
-from qlucb_jax.agents.protocol import CellAgent, Entries, Problem, Trajectory, Visit, as_entries
+from qlucb_jax.agents.cell_protocol import CellAgent, Row, Visit
+from qlucb_jax.agents.protocol import Entries, Problem, Trajectory, as_entries
 
 T = TypeVar("T")
 
@@ -25,25 +28,25 @@ class CellState(NamedTuple):
 
 def init(agent: CellAgent, problem: Problem, key: Array, q: Array | None = None) -> CellState:
     """The tables before any episode. `q` replaces the agent's own initial Q."""
-    steps = jnp.arange(problem.horizon, dtype=jnp.int32)
-    cells = lax.map(lambda h: as_entries(agent.initial_cell(h, problem)), steps)
-    cells = repeat(repeat(cells, problem.num_actions), problem.num_states)
-    entries = lax.map(lambda h: as_entries(agent.initial_entries(h, problem)), steps)
-    entries = repeat(entries, problem.num_states)
+    shape = (problem.horizon, problem.num_states, problem.num_actions)
+    cells = table_of(lambda h, x, a: as_entries(agent.initial_cell_at(h, x, a, problem)), shape)
     own_q = cells.pop("q")
-    table = own_q if q is None else q
-
-    def choose(h: Array) -> Array:
-        keys = jax.random.split(jax.random.fold_in(key, h), problem.num_states)
-        return jnp.asarray(lax.map(lambda state: choice_of(agent, *state), (table[h], keys)))
-
-    return CellState(
-        policy=lax.map(choose, steps),
-        q=table,
-        v=values(agent, problem, table, entries),
-        visits=jnp.zeros(table.shape, jnp.int32),
+    tables = CellState(
+        policy=jnp.zeros(shape[:2], jnp.int32),
+        q=own_q if q is None else q,
+        v=jnp.zeros(()),
+        visits=jnp.zeros(shape, jnp.int32),
         cells=cells,
-        entries=entries,
+        entries=table_of(lambda h, _: as_entries(agent.initial_entries(h, problem)), shape[:2]),
+    )
+    return start_from(agent, problem, tables, key)
+
+
+def start_from(agent: CellAgent, problem: Problem, tables: CellState, key: Array) -> CellState:
+    """The tables, with the policy and V that this agent forms from them."""
+    return tables._replace(
+        policy=choices(agent, problem, tables, key),
+        v=values(agent, problem, tables.q, tables.entries),
     )
 
 
@@ -56,13 +59,15 @@ def update(
     origin: Array,
 ) -> CellState:
     """Learn from the first `length` steps in order, so that layer h + 1 is read before it moves."""
+    episode = next_episode(state.visits)
+    next_entries = passed_back(agent, problem, state.entries, trajectory, length)
 
     def learn(h: Array, state: CellState) -> CellState:
         h = jnp.int32(h)
         x, a, r, y = read(trajectory, h)
         is_last = h + 1 == length
         next_value = jnp.where(is_last, problem.end_value(h + 1), state.v[h + 1, y])
-        next_entries = read(state.entries, h + 1, y)
+        row = row_of(problem, state, h, x)
         visit_key, act_key = sampling.step_keys(origin, h)
         visit = Visit(
             problem=problem,
@@ -71,42 +76,104 @@ def update(
             action=a,
             reward=r,
             next_state=y,
-            t=state.visits[h, x, a].astype(float) + 1,
+            t=row.visits[a] + 1,
             next_value=next_value,
             next_values=state.v[h + 1].at[y].set(next_value),
-            entries=read(state.entries, h, x),
-            next_entries=jax.tree.map(lambda entry: jnp.where(is_last, 0, entry), next_entries),
+            entries=row.entries,
+            next_entries=read(next_entries, h),
             key=visit_key,
+            episode=episode,
+            is_last=is_last,
+            row=row,
         )
-        old_cell = read(state.cells | {"q": state.q}, h, x, a)
-        cell = as_entries(agent.update_cell(old_cell, visit))
-        q = state.q.at[h, x, a].set(cell.pop("q"))
-        best_q = q[h, x].max()
-        entries = as_entries(agent.update_entries(best_q, visit))
-        return CellState(
-            policy=state.policy.at[h, x].set(choice_of(agent, q[h, x], act_key)),
-            q=q,
-            v=state.v.at[h, x].set(agent.value(best_q, entries, h, problem)),
+        cell = as_entries(agent.update_cell(read(row.cells, a), visit))
+        state = state._replace(
+            q=state.q.at[h, x, a].set(cell.pop("q")),
             visits=state.visits.at[h, x, a].add(1),
             cells=write(state.cells, cell, h, x, a),
-            entries=write(state.entries, entries, h, x),
         )
 
-    learned: CellState = lax.fori_loop(jnp.int32(0), length, learn, state)
-    return learned
+        row = row_of(problem, state, h, x)
+        entries = as_entries(agent.update_from_row(row, visit))
+        state = state._replace(
+            v=state.v.at[h, x].set(agent.value(state.q[h, x].max(), entries, h, problem)),
+            entries=write(state.entries, entries, h, x),
+        )
+        if agent.acts_by_episode:
+            return state
+        choice = choice_of(agent, row._replace(entries=entries), act_key)
+        return state._replace(policy=state.policy.at[h, x].set(choice))
+
+    state = lax.fori_loop(jnp.int32(0), length, learn, state)
+    if agent.acts_by_episode:
+        return state._replace(policy=choices(agent, problem, state, sampling.choices_key(origin)))
+    return state
+
+
+def passed_back(
+    agent: CellAgent, problem: Problem, entries: Entries, trajectory: Trajectory, length: Array
+) -> Entries:
+    """The `next_entries` `[H, ...]` of each step."""
+    steps = jnp.arange(problem.horizon, dtype=jnp.int32)
+    rewards = trajectory.rewards + jnp.where(steps + 1 == length, problem.end_value(steps + 1), 0)
+
+    def back(of_next_step: Entries, h: Array) -> tuple[Entries, Entries]:
+        own = read(entries, h + 1, trajectory.next_states[h])
+        passed = as_entries(agent.pass_back(own, rewards[h + 1], of_next_step))
+        passed = jax.tree.map(lambda entry: jnp.where(h + 1 < length, entry, 0), passed)
+        return passed, passed
+
+    nothing = jax.tree.map(lambda table: jnp.zeros_like(table[0, 0]), entries)
+    return lax.scan(back, nothing, steps, reverse=True)[1]
+
+
+def choices(agent: CellAgent, problem: Problem, state: CellState, key: Array) -> Array:
+    """The policy, with every state's choice made anew."""
+    episode = next_episode(state.visits) if agent.acts_by_episode else None
+
+    def at_step(h: Array) -> Array:
+        keys = jax.random.split(jax.random.fold_in(key, h), problem.num_states)
+
+        def choose(x: Array) -> Array:
+            return choice_of(agent, row_of(problem, state, h, x)._replace(episode=episode), keys[x])
+
+        return table_of(choose, (problem.num_states,))
+
+    return table_of(at_step, (problem.horizon,))
+
+
+def next_episode(visits: Array) -> Array:
+    """Its number among those that the agent remembers, each of which began with one visit."""
+    return visits[0].sum(dtype=jnp.int32) + 1
+
+
+def row_of(problem: Problem, state: CellState, h: Array, x: Array) -> Row:
+    return Row(
+        problem=problem,
+        step=h,
+        state=x,
+        cells=read(state.cells | {"q": state.q}, h, x),
+        visits=state.visits[h, x].astype(float),
+        entries=read(state.entries, h, x),
+    )
 
 
 def values(agent: CellAgent, problem: Problem, q: Array, entries: Entries) -> Array:
     """V `[H + 1, S]`."""
 
-    def layer(h: Array) -> Array:
-        def value(x: Array) -> Array:
-            return agent.value(q[h, x].max(), read(entries, h, x), h, problem)
+    def value(h: Array, x: Array) -> Array:
+        return jnp.asarray(agent.value(q[h, x].max(), read(entries, h, x), h, problem), float)
 
-        return jnp.asarray(lax.map(value, jnp.arange(problem.num_states)), float)
+    return jnp.pad(table_of(value, q.shape[:2]), ((0, 1), (0, 0)))
 
-    v = lax.map(layer, jnp.arange(problem.horizon, dtype=jnp.int32))
-    return jnp.pad(v, ((0, 1), (0, 0)))
+
+def table_of(rule: Callable[..., T], shape: tuple[int, ...]) -> T:
+    """`rule(*index)` at each index of `shape`."""
+    if not shape:
+        return rule()
+    indices = jnp.arange(shape[0], dtype=jnp.int32)
+    table: T = lax.map(lambda i: table_of(partial(rule, i), shape[1:]), indices)
+    return table
 
 
 def read(tables: T, *index: Array) -> T:
@@ -118,12 +185,7 @@ def write(tables: Entries, entries: Entries, *index: Array) -> Entries:
     return {name: table.at[index].set(entries[name]) for name, table in tables.items()}
 
 
-def repeat(tables: Entries, times: int) -> Entries:
-    """Give each table a second axis, along which it repeats."""
-    return {name: jnp.repeat(table[:, None], times, 1) for name, table in tables.items()}
-
-
-def choice_of(agent: CellAgent, q: Array, key: Array) -> Array:
+def choice_of(agent: CellAgent, row: Row, key: Array) -> Array:
     """The agent's action as int32, or its probabilities as floats."""
-    choice = jnp.asarray(agent.act(q, key))
+    choice = jnp.asarray(agent.act_on_row(row, key))
     return choice.astype(float if choice.ndim else jnp.int32)

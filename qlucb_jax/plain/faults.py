@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from qlucb_jax._loops import row_max, row_sum
-from qlucb_jax.plain.learner import AgentState
+from qlucb_jax.agents.protocol import AgentState
 from qlucb_jax.plain.state import named_leaves
 
 NEVER = np.iinfo(np.int32).max

@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import jax
@@ -9,18 +10,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from qlucb_jax import sampling
-from qlucb_jax.agents.protocol import (
-    Agent,
-    CellAgent,
-    EpisodeAgent,
-    PhasedAgent,
-    Problem,
-    Trajectory,
-    learner_of,
-)
+from qlucb_jax.agents.cell_protocol import CellAgent
+from qlucb_jax.agents.phases import PhasedAgent, in_episode, learner_of, restarts_before
+from qlucb_jax.agents.protocol import Agent, AgentState, EpisodeAgent, Problem, Trajectory
+from qlucb_jax.agents.warm_start import has_warm_start, warm_start_of
 from qlucb_jax.plain import cells
-
-AgentState = Any  # a CellState, or whichever pytree an EpisodeAgent keeps
 
 
 @jax.tree_util.register_dataclass
@@ -49,7 +43,7 @@ class Phase(NamedTuple):
 def init(agent: Agent, problem: Problem, stream: Array, q: Array | None = None) -> LearnerState:
     first = jnp.int32(1)
     origin = sampling.episode_origin(stream, first)
-    agent_state = _blank(in_episode(agent, problem, first), problem, origin, q)
+    agent_state = _beginning(agent, problem, first, origin, q)
     return LearnerState(agent_state, episodes_played=jnp.int32(0), random_stream=stream)
 
 
@@ -85,16 +79,13 @@ def next_phase(agent: Agent, problem: Problem, state: LearnerState) -> Phase:
     episode = state.episodes_played + 1
     origin = sampling.episode_origin(state.random_stream, episode)
     inner = in_episode(agent, problem, episode)
-    restarted = jnp.asarray(agent.restarts(episode), bool)
-    found = lax.cond(restarted, lambda: _blank(inner, problem, origin), lambda: state.agent_state)
+    restarted = restarts_before(agent, problem, episode)
+    found = lax.cond(
+        restarted, lambda: _beginning(agent, problem, episode, origin), lambda: state.agent_state
+    )
     if isinstance(inner, CellAgent):  # V may depend on the phase's hyperparameters
         found = found._replace(v=cells.values(inner, problem, found.q, found.entries))
     return Phase(inner, found, restarted)
-
-
-def in_episode(agent: Agent, problem: Problem, episode: Array) -> Agent:
-    """The agent that learns in `episode`, with the hyperparameters that it has there."""
-    return agent.phase(episode, problem) if isinstance(agent, PhasedAgent) else agent
 
 
 def handles_endings(agent: Agent) -> bool:
@@ -108,11 +99,30 @@ def with_float_fields(agent: Agent) -> Agent:
     return seen
 
 
-def _blank(agent: Agent, problem: Problem, origin: Array, q: Array | None = None) -> AgentState:
+def in_types_of(blank: AgentState, state: AgentState) -> AgentState:
+    """A `WarmStart`'s state with its own types again, since an agent's scalars become floats."""
+    return jax.tree.map(lambda like, table: jnp.asarray(table, like.dtype), blank, state)
+
+
+def _beginning(
+    agent: Agent, problem: Problem, episode: Array, origin: Array, q: Array | None = None
+) -> AgentState:
+    """The state in which a phase begins: blank, or that of a `WarmStart`."""
     key = sampling.init_key(origin)
-    if isinstance(agent, CellAgent):
-        return cells.init(agent, problem, key, q)
-    return jax.tree.map(jnp.asarray, cast(EpisodeAgent, agent).init(problem, key))
+    inner = in_episode(agent, problem, episode)
+    if isinstance(inner, CellAgent):
+        blank = cells.init(inner, problem, key, q)
+    else:
+        blank = jax.tree.map(jnp.asarray, cast(EpisodeAgent, inner).init(problem, key))
+    if not has_warm_start(agent):
+        return blank
+
+    stored, is_warm = warm_start_of(agent, problem, episode)
+    if isinstance(inner, CellAgent):
+        warm = cells.start_from(inner, problem, stored, key)
+    else:
+        warm = cast(EpisodeAgent, inner).start_from(in_types_of(blank, stored), problem, key)
+    return jax.tree.map(partial(jnp.where, is_warm), warm, blank)
 
 
 def _with_end(trajectory: Trajectory, problem: Problem, length: Array) -> Trajectory:

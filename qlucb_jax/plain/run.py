@@ -7,7 +7,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from qlucb_jax import planning, sampling
-from qlucb_jax.agents.protocol import CellAgent, Entries, Trajectory
+from qlucb_jax.agents.cell_protocol import CellAgent
+from qlucb_jax.agents.phases import in_episode
+from qlucb_jax.agents.protocol import Entries, Trajectory
 from qlucb_jax.mdps import MDP
 from qlucb_jax.measures import CellMeasure, Context, Episode
 from qlucb_jax.plain import faults, learner, observing
@@ -182,7 +184,7 @@ class _Run:
     def context(self, state: RunState, number: Array) -> Context:
         return Context(
             problem=self.problem,
-            agent=learner.in_episode(self.agent, self.problem, jnp.maximum(number, 1)),
+            agent=in_episode(self.agent, self.problem, jnp.maximum(number, 1)),
             agent_state=state.agent,
             mdp=self.mdp,
             q_star=self.q_star,

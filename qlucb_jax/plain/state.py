@@ -8,10 +8,10 @@ from urllib.parse import quote
 import jax
 from jax import Array
 
-from qlucb_jax.agents.protocol import Agent, Entries, Problem, learner_of
+from qlucb_jax.agents.phases import learner_of
+from qlucb_jax.agents.protocol import Agent, AgentState, Entries, Problem
 from qlucb_jax.mdps import MDP
 from qlucb_jax.measures import Measure
-from qlucb_jax.plain.learner import AgentState
 from qlucb_jax.starts import Start
 
 MeasureState = Any  # CellSums, or whichever pytree a Measure keeps
@@ -24,8 +24,8 @@ _DIMENSIONS = {
     "entries": ("step", "state"),
     "losses": ("state",),
     "arrivals": ("step", "next_state"),
-    **dict.fromkeys(("counts", "successors"), ("layer", "slot", "cell")),
-    "reward_sums": ("layer", "cell"),
+    **dict.fromkeys(("counts", "successors", "own_counts"), ("layer", "slot", "cell")),
+    **dict.fromkeys(("reward_sums", "reward_squares", "own_sums"), ("layer", "cell")),
 }
 
 

@@ -15,6 +15,7 @@ from qlucb_jax.theory.bounds import (
     regret_terms,
     trivial_bound,
 )
+from qlucb_jax.theory.gaps import gap_bound
 
 __all__ = [
     "C1",
@@ -22,6 +23,7 @@ __all__ = [
     "Sizes",
     "azuma",
     "doubling_bound",
+    "gap_bound",
     "hard_family_bound",
     "lemma9",
     "lower_bound",

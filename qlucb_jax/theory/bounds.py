@@ -91,10 +91,7 @@ def regret_terms(
     planned_episodes: int | None = None,
 ) -> Terms:
     """The three terms whose sum is `regret_bound`."""
-    episodes = _checked(mdp, episodes, delta, c1)
-    planned = episodes if planned_episodes is None else whole("planned_episodes", planned_episodes)
-    if np.any(episodes > planned):
-        raise ValueError(f"Theorem 2 does not cover episodes past planned_episodes={planned}")
+    episodes, planned = checked_episodes(mdp, episodes, delta, c1, planned_episodes)
     return terms_at(mdp, episodes, planned, delta, c1)
 
 
@@ -135,7 +132,7 @@ def doubling_bound(
 
     It holds with probability 1 − δ or, if `expected`, for the expected regret.
     """
-    episodes = _checked(mdp, episodes, delta, c1)
+    episodes, _ = checked_episodes(mdp, episodes, delta, c1)
     phases = np.frexp(episodes)[1]
     share = 1 / (2 * mdp.horizon * episodes) if expected else delta / (phases * (phases + 1))
     terms = terms_at(mdp, episodes, episodes, share, c1)
@@ -177,7 +174,10 @@ def pac(regret: Any, episodes: ArrayLike, delta: float = 0.0) -> PAC:
     return PAC(3 * regret / np.asarray(episodes), 2 / 3 * (1 - delta))
 
 
-def _checked(mdp: Sized, episodes: ArrayLike, delta: float, c1: float) -> Any:
+def checked_episodes(
+    mdp: Sized, episodes: ArrayLike, delta: float, c1: float, planned_episodes: int | None = None
+) -> tuple[Any, Any]:
+    """The episodes played and those planned, if the analysis covers these settings."""
     within("episodes", episodes, 1)
     within("delta", delta, 0, 1, closed=False)
     within("c1", c1)
@@ -188,7 +188,11 @@ def _checked(mdp: Sized, episodes: ArrayLike, delta: float, c1: float) -> Any:
             "Theorem 2 does not cover rewards that depend on the outcome: "
             "pass theory.Sizes(S, A, H, reward_scale) for the bound with fixed rewards"
         )
-    return np.asarray(episodes, float)
+    played = np.asarray(episodes, float)
+    planned = played if planned_episodes is None else whole("planned_episodes", planned_episodes)
+    if np.any(played > planned):
+        raise ValueError(f"Theorem 2 does not cover episodes past planned_episodes={planned}")
+    return played, planned
 
 
 def _tree_depth(mdp: Sized) -> int:

@@ -20,7 +20,7 @@ SeedChoice = int | Iterable[int]
 
 
 def labelled_mdps(mdps: MDPChoice) -> dict[str, MDP]:
-    """MDPs that share a name are told apart by their sizes, or else by number."""
+    """MDPs that share a name are told apart by their sizes, their parameters, or a number."""
     values = _values("mdps", mdps)
     for mdp in values:
         if not isinstance(mdp, MDP) or np.ndim(mdp.reward_scale):
@@ -28,16 +28,28 @@ def labelled_mdps(mdps: MDPChoice) -> dict[str, MDP]:
     if isinstance(mdps, Mapping):
         return dict(zip(_keys("mdps", mdps), values, strict=True))
     sizes = [{"S": m.num_states, "A": m.num_actions, "H": m.horizon} for m in values]
-    seen = defaultdict(set)
-    for mdp, own in zip(values, sizes, strict=True):
-        for size, value in own.items():
-            seen[mdp.name, size].add(value)
-    names = [
-        mdp.name
-        + "".join(f" {size}={n}" for size, n in own.items() if len(seen[mdp.name, size]) > 1)
-        for mdp, own in zip(values, sizes, strict=True)
-    ]
+    names = _told_apart([mdp.name for mdp in values], sizes)
+    names = _told_apart(names, [mdp.labels.parameters for mdp in values])
     return dict(zip(naming.distinct(names), values, strict=True))
+
+
+def _told_apart(names: list[str], facts: Sequence[Mapping[str, float]]) -> list[str]:
+    """Add to each name the facts in which its bearers differ."""
+    bearers = defaultdict(list)
+    for name, own in zip(names, facts, strict=True):
+        bearers[name].append(own)
+    differing = {
+        name: {key for key in set().union(*rows) if len({row.get(key) for row in rows}) > 1}
+        for name, rows in bearers.items()
+    }
+    return [
+        name + "".join(f" {key}={_short(own[key])}" for key in own if key in differing[name])
+        for name, own in zip(names, facts, strict=True)
+    ]
+
+
+def _short(value: float) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def labelled_agents(agents: AgentChoice, mdps: list[MDP]) -> dict[str, list[Agent]]:

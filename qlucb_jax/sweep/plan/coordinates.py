@@ -8,8 +8,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from qlucb_jax import planning
-from qlucb_jax.agents import Agent, naming
+from qlucb_jax import instances, planning, theory
+from qlucb_jax.agents import Agent, UCBHoeffding, naming
+from qlucb_jax.instances import Hardness
 from qlucb_jax.mdps import MDP, stack
 from qlucb_jax.sweep.plan.outline import Variable
 
@@ -26,6 +27,7 @@ def of_pairs(
     agent_ids: NDArray[np.str_],
     mdp_ids: list[str],
     variables: dict[str, Variable],
+    hardness: dict[str, _Coordinate],
 ) -> xr.Dataset:
     """A Dataset of coordinates alone. Each label of `agents` has one agent for each MDP."""
     mdp_list = list(mdps.values())
@@ -34,6 +36,7 @@ def of_pairs(
         "mdp": ("mdp", np.array(list(mdps))),
         "order": ("agent", np.arange(len(agents))),
         **_of_mdps(mdp_list, mdp_ids),
+        **hardness,
         **_of_variables(variables, mdp_list),
     }
     if taken := sorted(variables.keys() & {*coords, *_OF_EVERY_AGENT}):
@@ -46,7 +49,42 @@ def of_pairs(
         first = np.broadcast_to(values[:, :1], values.shape)
         is_shared = np.array_equal(values, first, equal_nan=values.dtype.kind == "f")
         coords[name] = ("agent", values[:, 0]) if is_shared else (("agent", "mdp"), values)
+    for name, values in _parameters(mdp_list).items():
+        is_taken = name in reserved or name in columns or name == "episodes"
+        coords[f"mdp_{name}" if is_taken else name] = "mdp", values
     return xr.Dataset(coords=coords)
+
+
+def _parameters(mdps: list[MDP]) -> dict[str, NDArray[np.float64]]:
+    """Each parameter of a family: NaN for an MDP that lacks it, and 1 or 0 for a flag."""
+    rows = [mdp.labels.parameters for mdp in mdps]
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: np.array([row.get(name, np.nan) for row in rows], float) for name in names}
+
+
+def of_hardness(
+    agents: list[list[Agent]], mdps: list[MDP], episodes: int, any_start: bool
+) -> dict[str, _Coordinate]:
+    """The columns of `ql.hardness`, and `theory.gap_bound` where it covers the agent."""
+
+    def bound(agent: Agent, mdp: MDP) -> float:
+        is_covered = agent.guarantee() == "regret_bound" and not mdp.has_random_rewards
+        if not (is_covered and isinstance(agent, UCBHoeffding)):
+            return np.nan
+        planned = int(agent.planned_episodes or episodes)
+        if planned < episodes:
+            return np.nan
+        found = theory.gap_bound(
+            mdp, episodes, agent.delta, c1=agent.c1, planned_episodes=planned, any_start=any_start
+        )
+        return float(found)
+
+    columns = np.array([instances.hardness_of(mdp, any_start=any_start) for mdp in mdps]).T
+    bounds = np.array([list(map(bound, row, mdps)) for row in agents])
+    coords: dict[str, _Coordinate] = {"gap_bound": (("agent", "mdp"), bounds)}
+    return coords | {
+        name: ("mdp", column) for name, column in zip(Hardness._fields, columns, strict=True)
+    }
 
 
 def _of_agents(agents: list[list[Agent]], reserved: set[str]) -> dict[str, NDArray[Any]]:

@@ -12,7 +12,7 @@ from qlucb_jax._checks import whole
 from qlucb_jax._precision import own_settings
 from qlucb_jax._version import __version__
 from qlucb_jax.agents import Agent
-from qlucb_jax.agents.protocol import learner_of
+from qlucb_jax.agents.phases import learner_of
 from qlucb_jax.identity.values import describe, digest, mdp_id
 from qlucb_jax.mdps import MDP
 from qlucb_jax.measures.registry import MeasureChoice, as_measures
@@ -68,12 +68,16 @@ def define(
     variables = _widest_variables(groups)
     mdp_ids = [mdp_id(mdp) for mdp in mdp_list]
     ids = identities.identify(table, mdp_ids, groups)
+    hardness = {}
+    if "hardness" in measures:
+        hardness = coordinates.of_hardness(table, mdp_list, episodes, start_rule is not None)
     every_run = coordinates.of_pairs(
         dict(zip(labelled_agents, table, strict=True)),
         labelled_mdps,
         agent_ids=ids.agent_ids,
         mdp_ids=mdp_ids,
         variables=variables,
+        hardness=hardness,
     ).assign_coords(seed=seed_list, episode=recorded)
     provenance = {
         "qlucb_jax_version": __version__,
@@ -110,7 +114,10 @@ def _widest_variables(groups: list[Group]) -> dict[str, Variable]:
     """Every variable, with each of its dimensions as long as any group needs."""
     found = [item for group in groups for item in group.variables().items()]
     lengths: dict[str, int] = {}
-    for _, variable in found:
+    dims: dict[str, tuple[str, ...]] = {}
+    for name, variable in found:
+        if dims.setdefault(name, variable.dims) != variable.dims:
+            raise ValueError(f"{name!r} has other axes for different agents: rename one's entry")
         for dim, length in zip(variable.dims, variable.shape, strict=True):
             lengths[dim] = max(lengths.get(dim, 0), length)
     return {name: v._replace(shape=tuple(lengths[dim] for dim in v.dims)) for name, v in found}

@@ -50,17 +50,16 @@ class Group:
     def variables(self) -> dict[str, Variable]:
         reports = self.inspection.reports
         finals = self.inspection.finals
-        declared = {n: dims for m in self.rules.measures.values() for n, dims in m.dims.items()}
         variables = {}
         for name, leaf in (dict(sorted(reports.items())) | dict(sorted(finals.items()))).items():
-            dims = declared.get(name, tuple(f"{name}_{axis}" for axis in range(leaf.ndim)))
+            dims = self.inspection.dims[name]
             if name in _RESERVED or (name in reports and name in finals) or not name.isidentifier():
                 raise ValueError(f"a measure may not call its variable {name!r}: rename it")
             if len(dims) != leaf.ndim:
                 raise ValueError(
                     f"variable {name!r} has shape {leaf.shape}, but its `dims` are {dims}"
                 )
-            variables[name] = Variable(name in reports, tuple(dims), leaf.shape, str(leaf.dtype))
+            variables[name] = Variable(name in reports, dims, leaf.shape, str(leaf.dtype))
         return variables
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -135,14 +136,15 @@ def _concatenate(pieces: list[xr.Dataset], axis: str) -> xr.Dataset:
     pieces = [piece.sel(order) for piece in pieces]
     every = {name: coord for piece in pieces for name, coord in piece.coords.items()}
     blank = {name: "" if coord.dtype.kind in "UO" else np.nan for name, coord in every.items()}
+
+    def stand_in(name: Hashable, piece: xr.Dataset) -> object:
+        """For a coordinate that only other pieces have, as when a later release added it."""
+        if axis not in every[name].dims:
+            return every[name].variable
+        return xr.Variable(axis, [blank[name]] * piece.sizes[axis])
+
     pieces = [
-        piece.assign_coords(
-            {
-                n: ("agent", [blank[n]] * piece.sizes["agent"])
-                for n in every
-                if n not in piece.coords
-            }
-        )
+        piece.assign_coords({n: stand_in(n, piece) for n in every if n not in piece.coords})
         for piece in pieces
     ]
     fill = blank | {name: missing(values.dtype) for name, values in pieces[0].data_vars.items()}

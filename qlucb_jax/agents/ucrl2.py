@@ -1,0 +1,90 @@
+"""UCRL2 for a finite horizon."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+from jax import Array
+
+from qlucb_jax._checks import one_of
+from qlucb_jax._loops import Index, fold, row_max
+from qlucb_jax.agents.counts import Model
+from qlucb_jax.agents.model import ModelAgent, ModelState, at, backward_induction
+from qlucb_jax.agents.protocol import Problem
+
+_FEW_SLOTS = 16  # up to this, comparing every pair is faster than a sort
+
+
+@dataclass(frozen=True)
+class UCRL2(ModelAgent):
+    """Jaksch, Ortner and Auer (2010): plan in the best MDP within L1 balls around the counts.
+
+    With pooled counts and `widths="jaksch"`, regret is Õ(H^{3/2} S √(AK)). Those widths are
+    unconfirmed: we could not check them against the paper. The default, "osband", is that of
+    Osband, Russo and Van Roy's (2013) experiments, which also pool, and has no guarantee.
+
+    Attributes:
+        bonus_scale: Multiplies both widths.
+        widths: With τ the steps so far plus 1 and L = ln(2SAτ/δ), a mean reward may rise by
+            √(3.5L/n). The ball's radius is √(14L/n), or for "jaksch" √(14S ln(2Aτ/δ)/n).
+        delta: The δ in those.
+    """
+
+    bonus_scale: float = 1.0
+    widths: str = "osband"
+    delta: float = 0.05
+
+    standard_fields = ("bonus_scale", "delta")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        one_of("widths", self.widths, ("osband", "jaksch"))
+
+    def plan(self, state: ModelState, problem: Problem, key: Array) -> tuple[Array, Array]:
+        model = state.model
+        states = problem.num_states
+        tau = state.visits.sum(dtype=float) + 1
+        log = jnp.log(2 * states * problem.num_actions * tau / self.delta)
+        reward_width = self.bonus_scale * jnp.sqrt(3.5 * log)
+        spread = log if self.widths == "osband" else states * (log - jnp.log(states))
+        radius = self.bonus_scale * jnp.sqrt(14 * spread)
+
+        def q_at(step: Array, values: Array) -> Array:
+            root = model.inverse_root(step)
+            # Half the radius is moved from the worst next states to the best.
+            moved = radius / 2 * root * at(model.n, step)
+            best = row_max(values)
+            ahead = best - _shortfall(model, step, values, best, moved) * root**2
+            return model.mean_rewards(step) + reward_width * root + ahead
+
+        return backward_induction(q_at, problem)
+
+
+def _shortfall(model: Model, step: Array, values: Array, best: Array, moved: Array) -> Array:
+    """Σ (best − value) `[C]` over each cell's samples, without the `moved` worst of them."""
+    counts = at(model.counts, step).astype(float)
+    # With a slot for every state, all cells share one column of gaps, and so one sort.
+    next_states = jnp.arange(len(values))[:, None]
+    gaps = best - values[next_states if model.successors is None else at(model.successors, step)]
+    if model.end_values is not None:
+        counts = jnp.vstack([counts, at(model.endings(), step)])
+        gaps = jnp.vstack([gaps, jnp.full_like(gaps[0], best - model.end_values[step])])
+
+    if len(gaps) > _FEW_SLOTS:
+        order = jnp.argsort(-gaps, axis=0)
+        gaps = jnp.take_along_axis(gaps, order, 0, mode="promise_in_bounds")
+        counts = jnp.take_along_axis(counts, order, 0, mode="promise_in_bounds")
+
+        def add_next(i: Index, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+            so_far = sums[0] + counts[i]
+            return so_far, sums[1] + gaps[i] * jnp.clip(so_far - moved, 0, counts[i])
+
+        return fold(len(gaps), add_next, (0 * moved, 0 * moved))[1]
+
+    total = 0 * moved
+    for i, gap in enumerate(gaps):
+        so_far = sum(
+            jnp.where(other >= gap if j <= i else other > gap, counts[j], 0)
+            for j, other in enumerate(gaps)
+        )
+        total += gap * jnp.clip(so_far - moved, 0, counts[i])
+    return total
