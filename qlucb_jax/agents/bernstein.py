@@ -23,6 +23,13 @@ class UCBBernstein(CellAgent, Greedy):
 
     The paper averages bonuses b_t = (β_t − (1 − α_t)β_{t−1}) / 2α_t, which cancel badly. Their
     average is β_t / 2, so that is added to an average without bonuses.
+
+    Attributes:
+        bonus_scale: Multiplies the bonus.
+        delta: The δ in ι = ln(SAHK/δ).
+        planned_episodes: The K in ι. By default, the run's `episodes`.
+        c_bernstein: The constant of the bonus that uses the variance.
+        c_hoeffding: The constant of the Hoeffding bonus. The smaller of the two bonuses is used.
     """
 
     bonus_scale: float = 1.0

@@ -18,6 +18,9 @@ class GreedyUCBVI(ModelAgent):
     Regret is Õ(√(H²SAK)) on a stationary MDP with their bonus. The bonus and defaults here are
     those of Ménard et al.'s (2021) experiments, which have no guarantee. Exact regret needs the
     whole policy, so an episode costs as much as one of UCBVI.
+
+    Attributes:
+        bonus_scale: Multiplies the bonus.
     """
 
     bonus_scale: float = 1.0

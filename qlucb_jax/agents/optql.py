@@ -16,6 +16,10 @@ class OptQL(CellAgent, Greedy):
 
     The Õ(√(H⁵SAK)) rate is not proved for this bonus. The defaults are rlberry's, with the bonus
     inside the average; `bonus_outside` adds it afterwards, as Ménard et al. did.
+
+    Attributes:
+        bonus_scale: Multiplies the bonus.
+        bonus_outside: Whether the bonus is added after the average.
     """
 
     bonus_scale: float = 1.0

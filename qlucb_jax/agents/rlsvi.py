@@ -19,7 +19,11 @@ class RLSVI(ModelAgent):
     Regret is Õ(H³S^{3/2}√(AK)) with `noise="theorem"`, whose variance in episode k is
     SH³ ln(2HSAk) / 2(n + 1). The default, "simplified", is that of rlberry's experiments and has
     no guarantee: a standard deviation of 1/√(n + 1) + (H − h)/(n + 1), uniform transitions where
-    nothing was seen, and V clipped at H. `bonus_scale` multiplies the noise.
+    nothing was seen, and V clipped at H.
+
+    Attributes:
+        bonus_scale: Multiplies the noise.
+        noise: "simplified" or "theorem".
     """
 
     bonus_scale: float = 1.0

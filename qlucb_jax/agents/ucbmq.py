@@ -20,6 +20,12 @@ class UCBMQ(CellAgent, Greedy):
 
     Regret is Õ(√(H³SAK) + H⁴SA) with `bonus="bernstein"`, the theorem's, from a fixed start.
     The default, "simplified", is the experiments' and has no guarantee. Memory is HS²A a run.
+
+    Attributes:
+        bonus_scale: Multiplies the bonus.
+        bonus: "simplified" or "bernstein".
+        delta: The probability δ of failure in the theorem's bonus.
+        planned_episodes: The K in that bonus. By default, the run's `episodes`.
     """
 
     bonus_scale: float = 1.0

@@ -19,6 +19,12 @@ class UCBVI(ModelAgent):
     With pooled counts, regret is Õ(√(H³SAK) + H²S²A) for `bonus="hoeffding"` and
     Õ(√(H²SAK) + H²S²A) for "bernstein", the theorems' bonuses. The defaults are those of Ménard
     et al.'s (2021) experiments, which have no guarantee. Rewards are estimated, not given.
+
+    Attributes:
+        bonus_scale: Multiplies the bonus.
+        bonus: "simplified", "hoeffding" or "bernstein".
+        delta: The probability δ of failure in the theorem's bonus.
+        planned_episodes: The K in that bonus. By default, the run's `episodes`.
     """
 
     bonus_scale: float = 1.0

@@ -9,12 +9,22 @@ from qlucb_jax._checks import whole
 
 
 def step_size(t: Any, horizon: int) -> Any:
-    """α_t = (H + 1) / (H + t), for the t-th visit."""
+    """α_t = (H + 1) / (H + t), for the t-th visit.
+
+    Args:
+        t: The number of visits.
+        horizon: The steps in an episode, H.
+    """
     return (horizon + 1) / (horizon + t)
 
 
 def weights(t: int, horizon: int) -> NDArray[np.float64]:
-    """α_t^i for i = 0..t: the weight of the initial value and of each of t targets in Q̃."""
+    """α_t^i for i = 0..t: the weight of the initial value and of each of t targets in Q̃.
+
+    Args:
+        t: The number of visits.
+        horizon: The steps in an episode, H.
+    """
     alpha = step_size(np.arange(1, whole("t", t, 0) + 1), whole("horizon", horizon))
     later = np.append(np.cumprod(1 - alpha[::-1])[::-1], 1.0)
     return np.asarray(np.append(1.0, alpha) * later)
@@ -47,6 +57,11 @@ def lemma9(t: int, horizon: int, i: int = 1) -> dict[str, Interval]:
 
     "a" is Σ_i α_t^i / √i and "b" is Σ_i (α_t^i)². "c" is Σ_{n=i..t} α_n^i, whose limits are its
     closed form 1 + 1/H − (t/H) α_t^i and the infinite sum 1 + 1/H.
+
+    Args:
+        t: The number of visits.
+        horizon: The steps in an episode, H.
+        i: The visit whose weights part "c" adds up.
     """
     t = whole("t", t)
     i = whole("i", i, 1, t)

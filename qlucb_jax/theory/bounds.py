@@ -59,7 +59,12 @@ def covers(c1: ArrayLike) -> bool:
 
 
 def azuma(deviation: ArrayLike, ranges: ArrayLike) -> Any:
-    """Azuma's bound on Pr(sum ≥ deviation), for martingale steps within intervals this long."""
+    """Azuma's bound on Pr(sum ≥ deviation), for martingale steps within intervals this long.
+
+    Args:
+        deviation: How far the sum exceeds its mean.
+        ranges: The length of each step's interval.
+    """
     within("deviation", deviation)
     within("ranges", ranges)
     spread = max(float(np.square(ranges, dtype=float).sum()), 1e-200)
@@ -90,7 +95,15 @@ def regret_terms(
     c1: float = C1,
     planned_episodes: int | None = None,
 ) -> Terms:
-    """The three terms whose sum is `regret_bound`."""
+    """The three terms whose sum is `regret_bound`.
+
+    Args:
+        mdp: An MDP, or `Sizes`.
+        episodes: The length of the run, K, or an array of lengths.
+        delta: The probability δ with which the bound may fail.
+        c1: The agent's bonus constant, at least 1/√2.
+        planned_episodes: The K in the agent's bonus, if `episodes` are prefixes of such a run.
+    """
     episodes, planned = checked_episodes(mdp, episodes, delta, c1, planned_episodes)
     return terms_at(mdp, episodes, planned, delta, c1)
 
@@ -106,17 +119,35 @@ def regret_bound(
     """Theorem 2: with probability 1 − δ, `UCBHoeffding(c1, delta)` has at most this regret.
 
     With `planned_episodes`, it holds at once for every prefix of a run of that length.
+
+    Args:
+        mdp: An MDP, or `Sizes`.
+        episodes: The length of the run, K, or an array of lengths.
+        delta: The probability δ with which the bound may fail.
+        c1: The agent's bonus constant, at least 1/√2.
+        planned_episodes: The K in the agent's bonus, if `episodes` are prefixes of such a run.
     """
     return sum(regret_terms(mdp, episodes, delta, c1=c1, planned_episodes=planned_episodes))
 
 
 def trivial_bound(mdp: Sized, episodes: ArrayLike) -> Any:
-    """HK times the reward range, which no agent can exceed."""
+    """HK times the reward range, which no agent can exceed.
+
+    Args:
+        mdp: An MDP, or `Sizes`.
+        episodes: The length of the run, K, or an array of lengths.
+    """
     return np.asarray(episodes) * float(mdp.horizon) * mdp.reward_scale
 
 
 def nontrivial_from(mdp: Sized, delta: float = 0.05, *, c1: float = C1) -> int:
-    """The least number of episodes at which `regret_bound` is below `trivial_bound`."""
+    """The least number of episodes at which `regret_bound` is below `trivial_bound`.
+
+    Args:
+        mdp: An MDP, or `Sizes`.
+        delta: The probability δ with which the bound may fail.
+        c1: The agent's bonus constant, at least 1/√2.
+    """
 
     def beats(episodes: int) -> bool:
         k = float(episodes)
@@ -131,6 +162,13 @@ def doubling_bound(
     """Corollary 4: the bound for `Doubling(UCBHoeffding(c1, delta), expected)`.
 
     It holds with probability 1 − δ or, if `expected`, for the expected regret.
+
+    Args:
+        mdp: An MDP, or `Sizes`.
+        episodes: The length of the run, K, or an array of lengths.
+        delta: The probability δ with which the bound may fail.
+        c1: The agent's bonus constant, at least 1/√2.
+        expected: As in `Doubling`.
     """
     episodes, _ = checked_episodes(mdp, episodes, delta, c1)
     phases = np.frexp(episodes)[1]
@@ -146,6 +184,10 @@ def lower_bound(mdp: Sized, episodes: ArrayLike) -> Any:
     """√(H³SAK) / (48√6): every agent has this expected regret on some MDP of these sizes.
 
     This is Theorem 9 of Domingues et al. (2021). It says nothing of the MDP passed in.
+
+    Args:
+        mdp: An MDP, or `Sizes`.
+        episodes: The length of the run, K, or an array of lengths.
     """
     _tree_depth(mdp)
     cells = mdp.horizon * mdp.num_states * mdp.num_actions
@@ -154,7 +196,12 @@ def lower_bound(mdp: Sized, episodes: ArrayLike) -> Any:
 
 
 def hard_family_bound(mdp: Sized, episodes: int) -> float:
-    """The least mean regret that any agent can have over the `hard_family` of these sizes."""
+    """The least mean regret that any agent can have over the `hard_family` of these sizes.
+
+    Args:
+        mdp: An MDP, or `Sizes`.
+        episodes: The length of the run, K.
+    """
     depth, waits = _tree_depth(mdp), mdp.horizon // 3
     size = waits * mdp.num_actions**depth
     episodes = whole("episodes", episodes, mdp.horizon * mdp.num_states * mdp.num_actions)
@@ -166,7 +213,10 @@ def hard_family_bound(mdp: Sized, episodes: int) -> float:
 def pac(regret: Any, episodes: ArrayLike, delta: float = 0.0) -> PAC:
     """Turn a regret from a fixed start into a guarantee for one policy, by Markov's inequality.
 
-    `regret` is a measured one, or a bound that fails with probability `delta`.
+    Args:
+        regret: A measured regret, or a bound on it.
+        episodes: The length of the run, K, or an array of lengths.
+        delta: The probability with which that bound may fail.
     """
     within("episodes", episodes, 1)
     within("regret", regret)
