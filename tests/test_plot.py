@@ -13,7 +13,7 @@ import pytest
 import qlucb_jax as ql
 
 NAMES = ["<b>", "$x_1", "50% $a$", "=1+1", "_hidden"]
-PLOTS = {name: getattr(ql.plot, name) for name in ql.plot.__all__} | {
+PLOTS = {name: getattr(ql.plot, name) for name in ql.plot.__all__ if name != "paper"} | {
     "mean": partial(ql.plot.regret, band="mean", log=True, bounds=True),
     "pooled": partial(ql.plot.tail, pool=True),
 }
@@ -150,5 +150,5 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(results):
     links = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert all(link.startswith("data:") for link in links)
     tables = [base64.b64decode(link.split(",")[1]).decode() for link in links if "text/csv" in link]
-    assert "\n'=1+1," in tables[1]
+    assert "\n'=1+1," in tables[0]
     assert page.count("<img") >= 8

@@ -1,80 +1,113 @@
-"""What all plots share: panels, each agent's look, and the legend."""
+"""What all plots share: the panels, their text, and the entries of the legend."""
 
 import math
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
+import matplotlib as mpl
 import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.cbook import normalize_kwargs
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import AutoLocator, LogFormatterSciNotation
+from numpy.typing import ArrayLike, NDArray
 
-from qlucb_jax.stats.samples import coordinate
+from qlucb_jax.plot import legends
+from qlucb_jax.plot.layout import fixed_width
+from qlucb_jax.plot.looks import Style, looks
+from qlucb_jax.stats.axes import coordinate
+from qlucb_jax.stats.export import CONTROL_CHARACTERS
 
 MOST_PANELS = 12
-# Okabe and Ito's colours, with Tol's wine for their yellow, which is faint on white.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255")
-_DASHES = ("-", "--", "-.", (0, (3, 1, 1, 1, 1, 1)))
+_NARROWEST_PANEL = 2.2  # inches
 
 Labels = Mapping[str, str] | None
 Styles = Mapping[str, Mapping[str, Any]] | None
+Panels = Axes | Sequence[Axes] | NDArray[np.object_] | None
+Drawn = Any  # one Axes or an array of them. As with `plt.subplots`, only the caller knows which.
 
 
 class Canvas:
-    """One panel for each title: the caller's own axes, or a new figure with room for a legend."""
+    """One panel for each title: the caller's own axes, or a new figure with room for a legend.
+
+    `note` ends the legend's title. `flat` panels are low, so that four times as many fit.
+    """
 
     def __init__(
-        self, titles: Sequence[str | tuple[str, ...]], ax: Any, labels: Labels, styles: Styles
+        self,
+        titles: Sequence[str | tuple[str, ...]],
+        ax: Panels,
+        labels: Labels,
+        styles: Styles,
+        note: str,
+        *,
+        flat: bool = False,
     ) -> None:
-        self._labels, self._styles = labels or {}, styles or {}
+        most = 4 * MOST_PANELS if flat else MOST_PANELS
+        if len(titles) > most:
+            raise ValueError(f"{len(titles)} panels are too many: select at most {most}")
+        self._labels = labels or {}
+        self._styles = styles or {}
+        self._note = note
+        self._is_flat = flat
         self._entries: dict[str, Line2D] = {}
-        self._is_own, self._columns = ax is None, min(len(titles), 2 if len(titles) == 4 else 3)
-        if len(titles) > MOST_PANELS:
-            raise ValueError(f"{len(titles)} panels are too many: select at most {MOST_PANELS}")
+        self._width = fixed_width.get()
+        self._columns = _column_count(len(titles), self._width)
+        self._rows = math.ceil(len(titles) / self._columns)
+        self._figure: Figure | None = None
         if ax is None:
-            rows = math.ceil(len(titles) / self._columns)
-            size = (5.2, 3.8) if len(titles) == 1 else (4.0 * self._columns, 3.4 * rows)
-            figure = plt.figure(figsize=size, layout="constrained")
-            ax = [figure.add_subplot(rows, self._columns, i + 1) for i in range(len(titles))]
-        self.axes: list[Axes] = list(np.ravel(ax))
+            self._figure = plt.figure(figsize=self._size(), layout="constrained")
+            places = range(1, len(titles) + 1)
+            ax = [self._figure.add_subplot(self._rows, self._columns, i) for i in places]
+        self.axes: list[Axes] = list(np.array(ax, object).ravel())
         if len(self.axes) != len(titles):
             raise ValueError(
                 f"ax must hold {len(titles)} axes, one a panel: pass that many, or select fewer"
             )
+        letters = 38
+        if self._width:
+            letters = legends.letters_in(
+                self._width / self._columns - 0.4, mpl.rcParams["font.size"]
+            )
         for panel, title in zip(self.axes, titles, strict=True):
             lines = [title] if isinstance(title, str) else title
-            panel.set_title("\n".join(self.text(line, 38) for line in lines), fontsize="medium")
+            text = "\n".join(self.text(line, letters) for line in lines)
+            panel.set_title(text, fontsize="medium")
 
-    def text(self, name: Any, width: int = 44) -> str:
+    def text(self, name: object, width: int = 44) -> str:
         """A name as given in `labels`, where maths is allowed, or else as literal text."""
-        return self._labels.get(name) or textwrap.fill(str(name), width).replace("$", r"\$")
+        return self._labels.get(str(name)) or textwrap.fill(literal(name), width)
 
-    def style(self, name: str, order: int) -> dict[str, Any]:
-        """The line style of `name`, which also enters it in the legend."""
-        dashes, colour = divmod(int(order), len(_COLOURS))
-        style = {"color": _COLOURS[colour], "linestyle": _DASHES[dashes % len(_DASHES)]}
-        style |= normalize_kwargs(dict(self._styles.get(name, {})), Line2D)
-        self.explain(self.text(name), **style)
-        return style
+    def lines(self, names: Sequence[str], orders: Sequence[int]) -> list[Style]:
+        """The style and label of each line, which also enters it in the legend."""
+        styles = []
+        for name, look in zip(names, looks(orders), strict=True):
+            style = look | {"label": self.text(name)}
+            style |= normalize_kwargs(dict(self._styles.get(name, {})), Line2D)
+            label = style.pop("label")
+            self.explain(label, **style)
+            # `ax.legend()` passes over a label that begins with "_", so a blank of no width leads.
+            styles.append(style | {"label": "\u200b" * label.startswith("_") + label})
+        return styles
+
+    def agents(self, array: xr.DataArray) -> list[Style]:
+        """Each agent's style, which follows its place in the original run."""
+        names = array["agent"].values.tolist()
+        orders = coordinate(array, "order")[:, 0] if "order" in array.coords else range(len(names))
+        return self.lines(names, [int(order) for order in orders])
 
     def explain(self, text: str, **style: Any) -> None:
         self._entries[text] = Line2D([], [], **style)
 
-    def agents(self, array: xr.DataArray) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Each agent's position and style. The style follows its place in the original run."""
-        names = array["agent"].values.tolist()
-        orders = coordinate(array, "order")[:, 0] if "order" in array.coords else range(len(names))
-        return (
-            (i, self.style(name, order))
-            for i, (name, order) in enumerate(zip(names, orders, strict=True))
-        )
+    def clear_legend(self) -> None:
+        self._entries.clear()
 
-    def finish(self, x_label: str, y_label: str, meaning: str | None = None) -> Any:
-        """Label the axes, add the legend, and return one Axes or an array of them."""
+    def finish(self, x_label: str, y_label: str, *meaning: str) -> Drawn:
+        """Label the axes, and add the legend with the lines of `meaning` as its title."""
         for panel in self.axes:
             panel.set(xlabel=x_label, ylabel=y_label)
             for axis in (panel.xaxis, panel.yaxis):
@@ -82,70 +115,68 @@ class Canvas:
                     axis.set_minor_formatter(LogFormatterSciNotation(minor_thresholds=(0.8, 0.3)))
                 elif isinstance(axis.get_major_locator(), AutoLocator):
                     axis.get_major_locator().set_params(nbins=5)  # type: ignore[call-arg]
-        if self._entries:
-            self._add_legend(meaning)
+        title = "\n".join(line for line in (*meaning, self._note) if line)
+        if self._entries or title:
+            self._add_legend(title)
         return self.axes[0] if len(self.axes) == 1 else np.array(self.axes)
 
-    def _add_legend(self, meaning: str | None) -> None:
-        panel = self.axes[self._columns - 1 if self._is_own else 0]
-        outside: dict[str, Any] = {
-            "loc": "upper left",
-            "bbox_to_anchor": (1.02, 1),
-            "frameon": False,
-        }
-        legend = panel.legend(
-            self._entries.values(),
-            self._entries,
-            title=meaning and "\n".join(textwrap.fill(line, 36) for line in meaning.splitlines()),
-            fontsize="small",
-            title_fontsize="small",
-            alignment="left",
-            **(outside if self._is_own else {}),
-        )
-        if self._is_own:  # grow the figure, so that the legend neither squeezes nor overflows
-            figure: Any = panel.figure
-            needed, (width, height) = (
-                legend.get_window_extent().size / figure.dpi,
-                figure.get_size_inches(),
-            )
-            rows = math.ceil(len(self.axes) / self._columns)
-            figure.set_size_inches(width + needed[0] + 0.2, max(height, rows * (needed[1] + 1)))
+    def _size(self) -> tuple[float, float]:
+        is_alone = self._columns == 1
+        if self._width is None:
+            width, height = (5.2, 3.8) if is_alone else (4.0 * self._columns, 3.4)
+        else:
+            width = self._width
+            height = min(0.7 * width, 3.6) if is_alone else 0.85 * width / self._columns
+        if self._is_flat:
+            height = 0.16 * mpl.rcParams["font.size"]
+        return width, self._rows * height
+
+    def _add_legend(self, title: str) -> None:
+        if self._figure is None:
+            place = legends.below_panel if self._width else legends.inside
+            place(self.axes[0], self._entries, title)
+        elif self._width or not self._entries or self._is_flat:
+            legends.below_figure(self._figure, self.axes[0], self._entries, title)
+        else:
+            corner = self.axes[self._columns - 1]
+            legends.beside(self._figure, corner, self._entries, title, self._rows)
 
 
-def by_mdp(array: xr.DataArray, pool: bool | None) -> tuple[list[str], list[xr.DataArray], bool]:
-    """The panels' titles and data, and whether MDPs are pooled: by default, if they are many."""
+class Split(NamedTuple):
+    """A variable's data, divided among panels."""
+
+    titles: list[str]
+    parts: list[xr.DataArray]
+    is_pooled: bool
+
+    @property
+    def runs(self) -> str:
+        return runs_text(self.parts[0].sizes["seed"] * self.parts[0].sizes["mdp"])
+
+
+def by_mdp(array: xr.DataArray, pool: bool | None) -> Split:
+    """A panel for each MDP, or one for all: by default, if they are many."""
     count = array.sizes["mdp"]
     if count > MOST_PANELS if pool is None else pool:
-        return [f"{count:,} MDPs pooled"], [array], True
-    return (
-        [str(name) for name in array["mdp"].values],
-        [array.isel(mdp=slice(i, i + 1)) for i in range(count)],
-        False,
-    )
+        return Split([f"{count:,} MDP{'s' * (count > 1)} pooled"], [array], is_pooled=True)
+    parts = [array.isel(mdp=slice(i, i + 1)) for i in range(count)]
+    return Split([str(name) for name in array["mdp"].values], parts, is_pooled=False)
 
 
-def dotted(style: dict[str, Any]) -> dict[str, Any]:
-    return {"marker": "o"} | style
+def runs_text(count: int) -> str:
+    return f"{count:,} run{'s' * (count > 1)} each"
 
 
-def shade(ax: Axes, x: Any, low: Any, high: Any, style: dict[str, Any], **options: Any) -> bool:
-    """Draw a band where both of its ends are known, and say whether that is everywhere."""
-    is_known = np.isfinite(low) & np.isfinite(high)
-    low, high = np.where(is_known, low, np.nan), np.where(is_known, high, np.nan)
-    ax.fill_between(x, low, high, color=style["color"], alpha=0.18, linewidth=0, **options)
-    return bool(is_known.all())
-
-
-def band_text(what: str, confidence: float, is_whole: bool) -> str:
-    return f"{what} and {100 * confidence:g}% confidence band" + (
-        "" if is_whole else "\nNo band where the data are too few"
-    )
-
-
-def log_scale(ax: Axes, axis: str, values: Any) -> None:
+def log_scale(ax: Axes, axis: str, values: ArrayLike) -> None:
     """Make an axis logarithmic, unless nothing on it is positive."""
     if (np.asarray(values) > 0).any():
         getattr(ax, f"set_{axis}scale")("log")
+
+
+def require_finite(array: xr.DataArray) -> xr.DataArray:
+    if not np.isfinite(array.values).all():
+        raise ValueError(f"{array.name} is infinite for some runs: clip it to draw it")
+    return array
 
 
 def final_label(array: xr.DataArray) -> str:
@@ -154,4 +185,14 @@ def final_label(array: xr.DataArray) -> str:
 
 
 def variable_label(array: xr.DataArray) -> str:
-    return str(array.name or "value").replace("_", " ").replace("$", r"\$").capitalize()
+    return literal(array.name or "value").replace("_", " ").capitalize()
+
+
+def literal(name: object) -> str:
+    """Text that Matplotlib draws as it is."""
+    return CONTROL_CHARACTERS.sub(" ", str(name)).replace("$", r"\$")
+
+
+def _column_count(panels: int, width: float | None) -> int:
+    most = 3 if width is None else min(max(int(width / _NARROWEST_PANEL), 1), 3)
+    return min(panels, most, 2 if panels == 4 else 3)

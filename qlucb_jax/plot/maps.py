@@ -1,7 +1,6 @@
 """An agent's tables as maps. They need the measure "tables"."""
 
 import itertools
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -9,28 +8,33 @@ from matplotlib.colors import PowerNorm
 from matplotlib.ticker import MaxNLocator
 
 from qlucb_jax._checks import whole
-from qlucb_jax.plot.canvas import Canvas, Labels, Styles
-from qlucb_jax.stats.samples import restore_axes
+from qlucb_jax.plot.canvas import Canvas, Drawn, Labels, Panels, Styles
+from qlucb_jax.stats.axes import restore_axes
+from qlucb_jax.stats.unfinished import available
 
 
 def visits(
     results: xr.Dataset,
     *,
     grid: tuple[int, int] | None = None,
-    ax: Any = None,
+    ax: Panels = None,
     labels: Labels = None,
     styles: Styles = None,
-) -> Any:
+) -> Drawn:
     """The mean visits to each state at each step, in a panel for each agent and MDP.
 
-    With `grid=(rows, columns)`, the states are laid out as a grid world and the steps add up.
-    `styles` takes properties of Matplotlib's `imshow` for each agent.
+    Args:
+        results: Results that were run with the measure "tables".
+        grid: Rows and columns, to lay the states out as a grid world. The steps then add up.
+        ax: Axes to draw in, one for each panel. By default, a new figure is made.
+        labels: Text, which may hold maths, in place of the names of agents and MDPs.
+        styles: Properties of Matplotlib's `imshow` for each agent, by name.
     """
-    counts = _table(results, "visits")
+    counts, note = _table(results, "visits")
     counts = counts.clip(min=0).sum("action").where(counts.max("action") >= 0)
-    return _draw(
-        counts.sum("step", min_count=1) if grid else counts, "Mean visits", grid, ax, labels, styles
-    )
+    if grid:
+        counts = counts.sum("step", min_count=1)
+    return _draw(counts, "Mean visits", note, grid, ax, labels, styles)
 
 
 def values(
@@ -38,36 +42,47 @@ def values(
     *,
     grid: tuple[int, int] | None = None,
     step: int = 0,
-    ax: Any = None,
+    ax: Panels = None,
     labels: Labels = None,
     styles: Styles = None,
-) -> Any:
-    """The agent's mean V, drawn as `visits` is. With `grid`, it is V at `step`."""
-    v = _table(results, "v")
+) -> Drawn:
+    """The agent's mean V, drawn as `visits` is.
+
+    Args:
+        results: Results that were run with the measure "tables".
+        grid: Rows and columns, to lay the states out as a grid world.
+        step: The step whose V is drawn, if `grid` is given.
+        ax: Axes to draw in, one for each panel. By default, a new figure is made.
+        labels: Text, which may hold maths, in place of the names of agents and MDPs.
+        styles: Properties of Matplotlib's `imshow` for each agent, by name.
+    """
+    v, note = _table(results, "v")
     if grid:
         v = v.isel(step=whole("step", step, 0, v.sizes["step"] - 1))
-    return _draw(v, f"Mean V at step {step}" if grid else "Mean V", grid, ax, labels, styles)
+    return _draw(v, f"Mean V at step {step}" if grid else "Mean V", note, grid, ax, labels, styles)
 
 
-def _table(results: xr.Dataset, name: str) -> xr.DataArray:
+def _table(results: xr.Dataset, name: str) -> tuple[xr.DataArray, str]:
     if name not in getattr(results, "data_vars", ()):
         raise ValueError('these results lack the tables: run with measure="tables"')
+    shown, note = available(results, name)
     axes = ("agent", "mdp", "seed", "step", "state", *["action"] * (name == "visits"))
-    return restore_axes(results[name], axes).transpose(*axes).mean("seed", skipna=False)
+    return restore_axes(shown[name], axes).transpose(*axes).mean("seed", skipna=False), note
 
 
 def _draw(
     table: xr.DataArray,
     name: str,
+    note: str,
     grid: tuple[int, int] | None,
-    ax: Any,
+    ax: Panels,
     labels: Labels,
     styles: Styles,
-) -> Any:
+) -> Drawn:
     pairs = list(itertools.product(table["mdp"].values.tolist(), table["agent"].values.tolist()))
     if grid and np.prod(grid) != table.sizes["state"]:
         raise ValueError(f"grid={grid} does not hold the {table.sizes['state']} states")
-    canvas = Canvas([(agent, mdp) for mdp, agent in pairs], ax, labels, None)
+    canvas = Canvas([(agent, mdp) for mdp, agent in pairs], ax, labels, None, note)
     for panel, (mdp, agent) in zip(canvas.axes, pairs, strict=True):
         shared = table.sel(mdp=mdp).dropna("state", how="all")
         own = shared.sel(agent=agent)

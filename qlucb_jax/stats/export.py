@@ -1,75 +1,67 @@
-"""Tables for people, spreadsheets and papers. Names stay text in each."""
+"""Tables for people and for spreadsheets. Names stay text in each."""
 
 import os
 import re
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "∞": r"$\infty$",
-    "\n": " ",
-}
+from qlucb_jax.stats.cells import cell_text, columns_of, flat, number_text
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:
-    """The table as text, index included, with each estimate and its interval in one cell."""
-    flat, columns = _flat(table), {}
-    for name in map(str, flat.columns):
-        if f"{name}_low" in flat and f"{name}_high" in flat:
-            parts = zip(flat[name], flat[f"{name}_low"], flat[f"{name}_high"], strict=True)
-            columns[name] = ["{} [{}, {}]".format(*map(_text, part)) for part in parts]
-        elif not (name.endswith(("_low", "_high")) and name.rpartition("_")[0] in flat):
-            columns[name] = [_text(value) for value in flat[name]]
-    return pd.DataFrame(columns)
+    """The table as text, index included, with each estimate and its uncertainty in one cell.
+
+    A cell reads `852.9 [840.1, 866.3]` with an interval. Where no interval can be trusted, a mean
+    reads `852.9 ± 6.2 (s.e.)`, with its standard error, and any other estimate stands alone.
+
+    Args:
+        table: A table from `ql.stats`, or some of its rows and columns.
+    """
+    return pd.DataFrame(
+        {
+            name: column.texts(number_text, " ± ", " (s.e.)")
+            if column.values.dtype.kind == "f"
+            else [cell_text(value) for value in column.values]
+            for name, column in columns_of(table).items()
+        }
+    )
+
+
+def to_text(table: pd.DataFrame) -> str:
+    """The `readable` table as aligned lines to print, with no row or column left out.
+
+    Args:
+        table: A table from `ql.stats`, or some of its rows and columns.
+    """
+    cells = readable(table).map(lambda text: CONTROL_CHARACTERS.sub(" ", text))
+    return str(cells.to_string(index=False))
 
 
 def to_csv(table: pd.DataFrame, path: str | os.PathLike[str] | None = None) -> str:
-    """The table as CSV. Text that a spreadsheet would run as a formula gets a leading quote."""
+    """The table as CSV, with every digit. Text that would run as a formula gets a leading quote.
 
-    def defused(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]", value) else value
-
-    text = (
-        _flat(table).map(defused).rename(columns=defused).to_csv(index=False, lineterminator="\n")
+    Args:
+        table: A table from `ql.stats`, or some of its rows and columns.
+        path: A file to write it to as well.
+    """
+    frame = flat(table).apply(
+        lambda column: column if column.dtype.kind in "fiub" else column.map(_defused)
     )
-    return _saved(text, path)
+    # The writer quotes only the line breaks that its own line ending holds, so it is given both.
+    pieces = frame.rename(columns=_defused).to_csv(index=False, lineterminator="\r\n").split('"')
+    pieces[::2] = [unquoted.replace("\r\n", "\n") for unquoted in pieces[::2]]
+    return saved('"'.join(pieces), path)
 
 
-def to_latex(table: pd.DataFrame, path: str | os.PathLike[str] | None = None) -> str:
-    """The `readable` table as a LaTeX tabular, for the package booktabs."""
-    cells = readable(table)
-    header, *rows = (
-        " & ".join("{" + str(cell).translate(str.maketrans(_LATEX)) + "}" for cell in row) + r" \\"
-        for row in (cells.columns, *cells.values)
-    )
-    opening = rf"\begin{{tabular}}{{{'l' * len(cells.columns)}}}"
-    lines = [opening, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""]
-    return _saved("\n".join(lines), path)
-
-
-def _flat(table: pd.DataFrame) -> pd.DataFrame:
-    return table.reset_index() if any(table.index.names) else table
-
-
-def _text(value: Any) -> str:
-    if np.asarray(value).dtype.kind != "f":
-        return str(value)
-    value = float(value)
-    if not np.isfinite(value):
-        return "" if np.isnan(value) else "∞" if value > 0 else "-∞"
-    return f"{value:.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
-
-
-def _saved(text: str, path: str | os.PathLike[str] | None) -> str:
+def saved(text: str, path: str | os.PathLike[str] | None) -> str:
     if path is not None:
-        Path(path).write_text(text, "utf-8")
+        Path(path).expanduser().write_text(text, "utf-8", newline="")
     return text
+
+
+def _defused(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

@@ -4,12 +4,14 @@ A smooth statistic is a mean of influence values to first order, so one interval
 them all. A side that the data cannot bound is infinite.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.special
+from numpy.typing import ArrayLike
 
 from qlucb_jax._checks import within
+from qlucb_jax.stats.axes import Array
 
 FEWEST_UNITS = 20  # below this, not even a studentised bootstrap covers skewed data
 FEWEST_IN_TAIL = 25  # runs, for the mean of a tail
@@ -18,15 +20,16 @@ _RESAMPLES = 999
 
 
 class Estimate(NamedTuple):
-    value: Any
-    low: Any
-    high: Any
+    value: Array
+    low: Array
+    high: Array
 
-    def columns(self, name: str) -> dict[str, Any]:
+    def columns(self, name: str) -> dict[str, Array]:
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
-    def open_unless(self, is_trusted: Any) -> "Estimate":
-        low, high = np.where(is_trusted, self.low, -np.inf), np.where(is_trusted, self.high, np.inf)
+    def open_unless(self, is_trusted: ArrayLike) -> "Estimate":
+        low = np.where(is_trusted, self.low, -np.inf)
+        high = np.where(is_trusted, self.high, np.inf)
         return Estimate(self.value, low, high)
 
 
@@ -42,25 +45,46 @@ class Method(NamedTuple):
         return (1 - self.confidence) / 2
 
 
-def mean(values: Any, method: Method, estimate: Any = None) -> Estimate:
+def mean(values: Array, method: Method, estimate: Array | None = None) -> Estimate:
     """The mean, or `estimate` if `values` are its influence values, with a bootstrap-t interval."""
-    tail, units = method.tail, values.mean(-1) if values.shape[-1] > 1 else values[..., 0]
-    count, centre = units.shape[-1], units.mean(-1)
+    tail = method.tail
+    units = _unit_means(values)
+    count = units.shape[-1]
+    centre = units.mean(-1)
     estimate = centre if estimate is None else estimate
-    if count < FEWEST_UNITS or not np.isfinite(centre).all():
+    if count < FEWEST_UNITS:
         return Estimate(estimate, estimate, estimate).open_unless(False)
+    is_finite = np.isfinite(centre)
+    if not is_finite.all():
+        units = np.where(is_finite[..., None], units, 0)
+        centre = units.mean(-1)
     spread = np.where(np.ptp(units, -1) > 0, units.std(-1), 0)
     if count > MOST_RESAMPLED:
         upper = scipy.special.stdtrit(count - 1, 1 - tail) / np.sqrt(count - 1)
         lower = -upper
     else:
         scale = np.where(spread > 0, spread, np.inf)[..., None]
-        lower, upper = _pivots((units - centre[..., None]) / scale, method)
-        lower, upper = np.where(spread > 0, lower, 0), np.where(spread > 0, upper, 0)
-    return Estimate(estimate, estimate - upper * spread, estimate - lower * spread)
+        pivots = _pivots((units - centre[..., None]) / scale, method)
+        lower, upper = np.where(spread > 0, pivots, 0)
+    found = Estimate(estimate, estimate - upper * spread, estimate - lower * spread)
+    return found.open_unless(is_finite)
 
 
-def quantile(values: Any, levels: Any, method: Method) -> Estimate:
+def standard_deviation(values: Array) -> Array:
+    """The sample standard deviation of the runs. It is NaN for one run, or if any is infinite."""
+    runs = _runs(values)
+    if runs.shape[-1] < 2:
+        return np.full(runs.shape[:-1], np.nan)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(runs.std(-1, ddof=1))
+
+
+def standard_error(values: Array) -> Array:
+    """The standard error of the mean, from the spread between the independent units."""
+    return np.asarray(standard_deviation(_unit_means(values)[..., None]) / values.shape[-2] ** 0.5)
+
+
+def quantile(values: Array, levels: ArrayLike, method: Method) -> Estimate:
     """Quantiles `[..., level]`, with intervals from order statistics that hold for any law.
 
     Runs within a unit are not independent, so there the interval is Woodruff's.
@@ -80,11 +104,11 @@ def quantile(values: Any, levels: Any, method: Method) -> Estimate:
     return Estimate(estimate, _order_statistic(ordered, first), _order_statistic(ordered, last))
 
 
-def sample_quantiles(values: Any, levels: Any) -> Any:
+def sample_quantiles(values: Array, levels: ArrayLike) -> Array:
     return _interpolate(_sorted(values), np.asarray(levels))
 
 
-def interquartile_mean(values: Any, method: Method) -> Estimate:
+def interquartile_mean(values: Array, method: Method) -> Estimate:
     ordered = _sorted(values)
     cut = ordered.shape[-1] // 4
     middle = ordered[..., cut : ordered.shape[-1] - cut]
@@ -92,7 +116,7 @@ def interquartile_mean(values: Any, method: Method) -> Estimate:
     return mean(clipped * ordered.shape[-1] / middle.shape[-1], method, middle.mean(-1))
 
 
-def cvar(values: Any, level: float, method: Method) -> Estimate:
+def cvar(values: Array, level: float, method: Method) -> Estimate:
     """The mean of the worst 1 − `level` of the distribution."""
     within("cvar", level, 0, 1, closed=False)
     runs = _runs(values)
@@ -102,14 +126,14 @@ def cvar(values: Any, level: float, method: Method) -> Estimate:
     return found.open_unless(runs.shape[-1] * (1 - level) >= FEWEST_IN_TAIL - 1e-9)
 
 
-def proportion(hits: Any, method: Method) -> Estimate:
+def proportion(hits: Array, method: Method) -> Estimate:
     """The share of true values, with Clopper and Pearson's interval if runs are independent."""
     if hits.shape[-1] > 1:
         return probability(hits.astype(float), method)
     return binomial(hits.sum((-2, -1)), hits.shape[-2], method)
 
 
-def binomial(hits: Any, count: int, method: Method) -> Estimate:
+def binomial(hits: Array, count: int, method: Method) -> Estimate:
     inverse = scipy.special.betaincinv
     low = np.where(hits > 0, inverse(np.maximum(hits, 1), count - hits + 1, method.tail), 0)
     high = np.where(
@@ -118,7 +142,7 @@ def binomial(hits: Any, count: int, method: Method) -> Estimate:
     return Estimate(hits / count, low, high)
 
 
-def probability(values: Any, method: Method, estimate: Any = None) -> Estimate:
+def probability(values: Array, method: Method, estimate: Array | None = None) -> Estimate:
     """`mean` for a probability. Even if all units agree, a rare other kind may have been missed."""
     found, unseen = mean(values, method, estimate), 1 - method.tail ** (1 / values.shape[-2])
     low = np.minimum(found.low, found.value * (1 - unseen))
@@ -128,7 +152,7 @@ def probability(values: Any, method: Method, estimate: Any = None) -> Estimate:
     return Estimate(found.value, low.clip(0, 1), high.clip(0, 1))
 
 
-def _pivots(standardised: Any, method: Method) -> Any:
+def _pivots(standardised: Array, method: Method) -> Array:
     """The two quantiles, over resamples of the units, of their mean over their spread."""
     count, rows = standardised.shape[-1], standardised.reshape(-1, standardised.shape[-1])
     picks = np.random.default_rng(method.seed).integers(count, size=(_RESAMPLES, count))
@@ -145,17 +169,21 @@ def _pivots(standardised: Any, method: Method) -> Any:
     return np.concatenate(found).T.reshape(2, *standardised.shape[:-1])
 
 
-def _runs(values: Any) -> Any:
+def _unit_means(values: Array) -> Array:
+    return np.asarray(values.mean(-1)) if values.shape[-1] > 1 else values[..., 0]
+
+
+def _runs(values: Array) -> Array:
     return values.reshape(*values.shape[:-2], -1)
 
 
-def _sorted(values: Any) -> Any:
+def _sorted(values: Array) -> Array:
     ordered = _runs(np.array(values, order="C"))
     ordered.sort(-1)
     return ordered
 
 
-def _order_statistic(ordered: Any, rank: Any) -> Any:
+def _order_statistic(ordered: Array, rank: Array) -> Array:
     """Entries of sorted rows, which are infinite past either end."""
     count = ordered.shape[-1]
     index = np.broadcast_to(np.clip(rank, 0, count - 1), (*ordered.shape[:-1], rank.shape[-1]))
@@ -163,9 +191,9 @@ def _order_statistic(ordered: Any, rank: Any) -> Any:
     return np.where(rank < 0, -np.inf, np.where(rank >= count, np.inf, inside))
 
 
-def _interpolate(ordered: Any, levels: Any) -> Any:
+def _interpolate(ordered: Array, levels: Array) -> Array:
     """As `np.quantile`, but a run that never arrived, and is infinite, gives no NaN."""
     position = levels * (ordered.shape[-1] - 1)
     below, above = (_order_statistic(ordered, rounded(position)) for rounded in (np.floor, np.ceil))
     step = np.subtract(above, below, out=np.zeros(below.shape), where=above > below)
-    return below + position % 1 * step
+    return np.asarray(below + position % 1 * step)
