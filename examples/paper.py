@@ -6,8 +6,8 @@ scales = [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1]
 agents = ql.grid(ql.agents.UCBHoeffding, c1=scales)
 for family in (ql.agents.UCBBernstein, ql.agents.OptQL, ql.agents.UCBVI):
     agents += ql.grid(family, bonus_scale=scales)
-mdp = ql.mdps.river_swim(num_states=4, horizon=10)
-results = ql.run(agents, mdp, episodes=5000, seeds=20, measure=["regret", "switches"])
+mdp = ql.mdps.river_swim(num_states=6, horizon=20)
+results = ql.run(agents, mdp, episodes=3000, seeds=20, measure=["regret", "switches"])
 
 print(ql.stats.to_text(ql.stats.best(results)))  # chosen on ten seeds, reported on the other ten
 tuned = ql.stats.winners(results)

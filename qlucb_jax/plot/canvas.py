@@ -128,7 +128,7 @@ class Canvas:
             width = self._width
             height = min(0.7 * width, 3.6) if is_alone else 0.85 * width / self._columns
         if self._is_flat:
-            height = 0.16 * mpl.rcParams["font.size"]
+            height = 0.18 * mpl.rcParams["font.size"]
         return width, self._rows * height
 
     def _add_legend(self, title: str) -> None:

@@ -26,7 +26,7 @@ def paper(width: float = 3.25, *, font_size: float = 8) -> Iterator[None]:
     within("width", width, 1)
     within("font_size", font_size, 1)
     settings = {
-        "figure.figsize": (width, 0.7 * width),
+        "figure.figsize": (width, 0.9 * width),
         "figure.constrained_layout.use": True,
         "font.size": font_size,
         "axes.labelsize": font_size,

@@ -1,5 +1,6 @@
 """Where a legend goes, so that it covers no curve."""
 
+import math
 import textwrap
 from collections.abc import Mapping
 from typing import Any
@@ -87,7 +88,9 @@ def _widest_that_fits(
     panel: Axes, entries: Entries, title: str, inches: float, **place: Any
 ) -> Legend:
     letters = letters_in(inches, mpl.rcParams["font.size"] - 1)
-    for columns in range(min(max(len(entries), 1), 4), 0, -1):
+    count = max(len(entries), 1)
+    balanced = {math.ceil(count / rows) for rows in range(math.ceil(count / 4), count + 1)}
+    for columns in sorted(balanced, reverse=True):
         legend = _legend(
             panel,
             entries,

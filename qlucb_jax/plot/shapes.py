@@ -76,6 +76,12 @@ def distribution(
 
 
 def _draw(canvas: Canvas, panel: Axes, runs: Array, style: Style) -> None:
+    if runs[0] == runs[-1]:
+        panel.vlines(runs[0], 0, len(runs), color=style["color"], linewidth=3, label=style["label"])
+        panel.set_xticks(runs[:1], [number_text(runs[0])])
+        panel.set_yticks([0, len(runs)])
+        _remark(panel, "No spread")
+        return
     lower, median, upper = np.quantile(runs, [0.25, 0.5, 0.75])
     reach = _FENCE * (upper - lower)
     is_usual = (lower - reach <= runs) & (runs <= upper + reach)
@@ -85,7 +91,7 @@ def _draw(canvas: Canvas, panel: Axes, runs: Array, style: Style) -> None:
     colour = style["color"]
     panel.stairs(counts, edges, fill=True, color=colour, alpha=0.5, label=style["label"])
     panel.axvline(median, **_MEDIAN)
-    top = 1.1 * counts.max()
+    top = 1.3 * counts.max()
     if len(runs) <= _MOST_TICKED:
         panel.vlines(usual, 0, 0.15 * top, color=colour, linewidth=0.8)
     if len(outliers := runs[~is_usual]):
@@ -95,8 +101,7 @@ def _draw(canvas: Canvas, panel: Axes, runs: Array, style: Style) -> None:
         heights = top * np.random.default_rng(0).uniform(0.08, 0.55, len(dots))
         panel.plot(dots, heights, color=colour, **_OUTLIER)
         canvas.explain("Outlier", color="0.3", **_OUTLIER)
-        count = f"{len(outliers):,} outlier{'s' * (len(outliers) > 1)}"
-        panel.text(0.99, 0.95, count, transform=panel.transAxes, ha="right", va="top", size="small")
+        _remark(panel, f"{len(outliers):,} outlier{'s' * (len(outliers) > 1)}")
     panel.set_ylim(0, top)
     panel.yaxis.set_major_locator(MaxNLocator(2, integer=True))
     if _squeeze(panel, edges[0], edges[-1], runs):
@@ -104,6 +109,10 @@ def _draw(canvas: Canvas, panel: Axes, runs: Array, style: Style) -> None:
     else:
         panel.xaxis.set_major_locator(MaxNLocator(4))
         panel.ticklabel_format(axis="x", useOffset=False)
+
+
+def _remark(panel: Axes, text: str) -> None:
+    panel.text(0.99, 0.95, text, transform=panel.transAxes, ha="right", va="top", size="small")
 
 
 def _squeeze(panel: Axes, low: float, high: float, runs: Array) -> bool:

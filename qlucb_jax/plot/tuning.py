@@ -84,6 +84,9 @@ def sensitivity(
         xs = [coordinate(part, line.parameter)[line.members, 0] for line in lines.values()]
         ys = [Estimate(*(p.ravel()[line.members] for p in of_panel)) for line in lines.values()]
         draw(panel, xs, ys, looks)
+        # Bad settings are often so bad that a linear axis would hide which good one is best.
+        if _spans_a_decade(centres := np.concatenate([y.value for y in ys])):
+            panel.set(yscale="log", ylim=(centres.min() / 1.5, centres.max() * 1.5))
     x_label = " or ".join(canvas.text(name) for name in names)
     return canvas.finish(x_label, final_label(array), meaning, split.runs)
 
@@ -131,8 +134,7 @@ def _draw_numbers(panel: Axes, xs: list[Array], ys: list[Estimate], looks: list[
         order = np.argsort(x)
         panel.plot(x[order], y.value[order], **style)
         bands.shade(panel, x[order], Estimate(*(part[order] for part in y)), style)
-    every = np.concatenate(xs)
-    if every.min() > 0 and every.max() >= 10 * every.min():
+    if _spans_a_decade(np.concatenate(xs)):
         panel.set_xscale("log")
 
 
@@ -144,6 +146,10 @@ def _draw_choices(panel: Axes, xs: list[Array], ys: list[Estimate], looks: list[
         bands.bar(panel, places, y, style)
     panel.set_xticks(range(len(choices)), map(literal, choices))
     panel.set_xlim(-0.5, len(choices) - 0.5)
+
+
+def _spans_a_decade(values: Array) -> bool:
+    return bool(0 < 10 * values.min() <= values.max() < np.inf)
 
 
 def _short(value: object) -> str:

@@ -95,7 +95,14 @@ def _best(subject: Subject, variable: str, remark: str = "") -> Block:
         f"Each family's winner by mean {variable}, chosen on half of the seeds and reported on the "
         f"others. If it is on the edge of its grid, a better value may lie outside. {remark}"
     )
-    return attempt(caption, stats.best, subject.results, variable, pool=subject.pool)
+    return attempt(caption, _best_with_result_first, subject.results, variable, subject.pool)
+
+
+def _best_with_result_first(results: xr.Dataset, variable: str, pool: bool) -> pd.DataFrame:
+    """`stats.best` in an order whose beginning is enough in a narrow window."""
+    table = stats.best(results, variable, pool=pool).reset_index()
+    first = [name for name in ("agent", "mdp", "mean", "on_edge", "runs") if name in table]
+    return table[list(dict.fromkeys([*first, *table.columns]))]
 
 
 def _every_agent(subject: Subject, variable: str) -> list[Block]:
@@ -126,13 +133,21 @@ def _distribution(subject: Subject, variable: str) -> list[Block]:
         caption = subject.caption("The shape of each agent's distribution, and its outliers.")
         pool = subject.pool or is_crowded
         blocks.append(attempt(caption, plot.distribution, group, variable, pool=pool))
-    caption = "The upper tails on one axis."
+    caption = "The upper tails on one axis, each divided by its own median if that is positive."
     remark = "iqm is the mean of the middle half of the runs, and cvar95 that of the highest 5%."
     return [
         *blocks,
-        *figures(subject, caption, plot.tail, variable=variable),
+        *figures(subject, caption, _relative_tails, variable=variable),
         summary(subject, variable, ["iqm", "q5", "q95", "cvar95"], remark),
     ]
+
+
+def _relative_tails(results: xr.Dataset, variable: str) -> Drawn:
+    array = finals(results, variable)
+    medians = array.median("seed")
+    return plot.tail(
+        (array / medians).rename(f"{variable} / median") if medians.min() > 0 else array
+    )
 
 
 def _growth(subject: Subject, variable: str) -> list[Block]:

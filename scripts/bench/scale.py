@@ -118,12 +118,40 @@ def analyses(options):
     cases = {
         name: ("ql.mdps.river_swim(), seeds=100_000", call) for name, call in _ANALYSES.items()
     }
+    plain = "ql.mdps.river_swim(), seeds=100_000"
+    cases |= {
+        name: (plain, call)
+        for name, call in {
+            "best": "stats.best(r, statistic='cvar95', pool=True)",
+            "winners": "stats.winners(r)",
+            "final values as CSV": "stats.to_csv(ql.stats.final_values(r))",
+            "episodes_to_gap, three targets": "stats.episodes_to_gap(r, [1, 0.5, 0.1])",
+            "bound_summary": "stats.bound_summary(r)",
+            "so_far": "stats.so_far(u)",
+            "regret, unfinished": "plot.regret(u)",
+            "regret over √K": "plot.regret(r, divide_by='sqrt')",
+            "distribution": "plot.distribution(r)",
+        }.items()
+    }
+    cases["summary of two variables"] = (
+        f"{plain}, measure=['regret', 'switches']",
+        "stats.summary(r, ['regret', 'switches'])",
+    )
+    cases["scaling, 1,000 MDPs"] = (
+        "ql.mdps.garnet(count=1000), seeds=100",
+        "plot.scaling(r, 'v_star')",
+    )
+    unfinished = (  # half of the runs have reached only episode 100
+        "done = (r.regret.isel(episode=0, drop=True) >= 0) & (r.seed < 50_000)\n"
+        "u = r.where(done | (r.episode <= 100)).assign_coords(finished=done)\n"
+    )
     for name, (arguments, call) in (cases | _OTHER_ANALYSES).items():
+        prepared = unfinished if call.endswith("(u)") else ""
         drawn = ".figure.draw_without_rendering()" if call.startswith("plot") else ""
         row(
             name,
             *fresh(
-                f"{_PRELUDE}r = ql.run(agent, {arguments}, episodes=200)\n"
+                f"{_PRELUDE}r = ql.run(agent, {arguments}, episodes=200)\n{prepared}"
                 f"print(seconds(lambda: ql.{call}{drawn}), peak())"
             ),
         )
