@@ -2,7 +2,7 @@
 
 import qlucb_jax as ql
 
-scales = [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1]
+scales = [1e-5, 3e-5, 1e-4, 3e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1]
 agents = ql.grid(ql.agents.UCBHoeffding, c1=scales)
 for family in (ql.agents.UCBBernstein, ql.agents.OptQL, ql.agents.UCBVI):
     agents += ql.grid(family, bonus_scale=scales)

@@ -162,15 +162,17 @@ def test_the_report_opens_with_the_winners_and_drops_nothing():
     )
     results["counter"] = results.regret.where(results.family == "V")
     results["gap_sum"] = results.regret.isel(episode=-1, drop=True).where(results.seed > 0, np.inf)
+    results["optimistic"] = results.regret > 0
     results["q_history"] = results.regret.expand_dims(step=2)
     page = ql.report.to_html(results)
     titles = re.findall("<h2>(.*)</h2>", page)
     assert titles[0] == "Result"
-    assert titles[-4:] == ["counter", "gap_sum", "Not drawn", "Set-up"]
+    assert titles[-5:] == ["counter", "gap_sum", "optimistic", "Not drawn", "Set-up"]
     assert re.findall(r"<td>(a\d+)</td>", page.split("</section>")[0]) == ["a0", "a0", "a10", "a10"]
     assert re.findall(r'alt="Sensitivity to (\w+)', page) == ["c1", "epsilon", "ties"]
     assert 'alt="The regret against slip' in page
     assert "The regret against layout" in page
+    assert f"1 [{scipy.stats.binomtest(4, 4).proportion_ci().low:.4g}, 1]" in page
     assert "<td>q_history</td>" in page
     assert "Not shown" not in page
 

@@ -112,7 +112,10 @@ class Canvas:
             panel.set(xlabel=x_label, ylabel=y_label)
             for axis in (panel.xaxis, panel.yaxis):
                 if axis.get_scale() == "log":
-                    axis.set_minor_formatter(LogFormatterSciNotation(minor_thresholds=(0.8, 0.3)))
+                    decades = 0.8 if axis is panel.xaxis else 1.5  # stacked labels need less room
+                    axis.set_minor_formatter(
+                        LogFormatterSciNotation(minor_thresholds=(decades, 0.3))
+                    )
                 elif isinstance(axis.get_major_locator(), AutoLocator):
                     axis.get_major_locator().set_params(nbins=5)  # type: ignore[call-arg]
         title = "\n".join(line for line in (*meaning, self._note) if line)
@@ -123,7 +126,8 @@ class Canvas:
     def _size(self) -> tuple[float, float]:
         is_alone = self._columns == 1
         if self._width is None:
-            width, height = (5.2, 3.8) if is_alone else (4.0 * self._columns, 3.4)
+            width = 5.2 if is_alone else 4.0 * self._columns
+            height = 3.8 if is_alone else 3.4
         else:
             width = self._width
             height = min(0.7 * width, 3.6) if is_alone else 0.85 * width / self._columns

@@ -12,7 +12,6 @@ from qlucb_jax.plot.canvas import (
     Panels,
     Styles,
     final_label,
-    log_scale,
     require_finite,
     runs_text,
 )
@@ -42,7 +41,7 @@ def scaling(
 
     Up to 20 values of the property are joined by a line, and MDPs that share a value are pooled.
     With more, each MDP is a point, and the line is the power law that `ql.stats.scaling` fits.
-    An axis that has to show 0 or less is linear, and then no power law is drawn.
+    Values of 0 or less are shown on linear axes, and then no power law is drawn.
 
     Args:
         results: What `ql.run` returned, or a selection of it.
@@ -70,8 +69,7 @@ def scaling(
         meaning = _draw_points(panel, means, x, lines)
     if values[0] > 0:
         panel.set_xscale("log")
-    if (means > 0).all():
-        log_scale(panel, "y", means)
+        panel.set_yscale("log" if (means > 0).all() else "linear")
     runs = f"{len(x):,} MDPs, {runs_text(array.sizes['seed'])}"
     drawn = canvas.finish(canvas.text(by), final_label(array), meaning, runs)
     if len(values) <= _MOST_JOINED and values[0] > 0:

@@ -9,8 +9,9 @@ from qlucb_jax.plot.canvas import MOST_PANELS
 from qlucb_jax.report.blocks import Block, Section, Table, attempt
 from qlucb_jax.report.findings import figures, summary
 from qlucb_jax.report.subject import Subject
+from qlucb_jax.stats import intervals
 from qlucb_jax.stats.guarantees import CHAIN, proof_bounds
-from qlucb_jax.stats.samples import raw_finals, run_variables, table
+from qlucb_jax.stats.samples import clusters, raw_finals, run_variables, table
 
 _MAPS = {"visits": plot.visits, "v": plot.values}
 
@@ -54,18 +55,31 @@ def _variable(subject: Subject, name: str) -> list[Block]:
         caption = f"The final {name}. It is not a finite number for every run, so it is not drawn."
         return [Table(caption, _with_gaps(subject, name))]
     remark = "" if has_it.all() else "Agents that do not have it are left out."
-    blocks = [summary(subject, name, ["mean", "median"], remark)]
+    is_truth_value = subject.results[name].dtype.kind == "b"
+    if is_truth_value:
+        blocks: list[Block] = [
+            Table(f"The share of runs that end with {name} true.", _shares(subject, name))
+        ]
+    else:
+        blocks = [summary(subject, name, ["mean", "median"], remark)]
     for group in subject.featured():
         if group[name].isnull().all():
             continue
         if "episode" in group[name].dims:
-            band = "mean" if group[name].dtype.kind == "b" else "quantile"
-            caption = subject.caption(f"The {name} at each episode.")
+            band = "mean" if is_truth_value else "quantile"
+            caption = subject.caption(f"The curves of {name}.")
             blocks.append(attempt(caption, plot.regret, group, name, band=band))
         else:
             caption = subject.caption(f"The distribution of {name}.")
             blocks.append(attempt(caption, plot.ecdf, group, name))
     return blocks
+
+
+def _shares(subject: Subject, name: str) -> pd.DataFrame:
+    """Unlike a mean's interval, that of a share stays wide when all runs agree."""
+    array = raw_finals(subject.results, name)
+    found = intervals.proportion(clusters(array, subject.pool) > 0, intervals.Method())
+    return table(array, subject.pool, found.columns("share"))
 
 
 def _with_gaps(subject: Subject, name: str) -> pd.DataFrame:

@@ -90,17 +90,21 @@ def quantile(values: Array, levels: ArrayLike, method: Method) -> Estimate:
     Runs within a unit are not independent, so there the interval is Woodruff's.
     """
     within("q", levels, 0, 1)
-    levels, ordered = np.atleast_1d(levels), _sorted(values)
-    count, estimate = ordered.shape[-1], _interpolate(ordered, levels)
+    levels = np.atleast_1d(levels)
+    ordered = _sorted(values)
+    count = ordered.shape[-1]
+    estimate = _interpolate(ordered, levels)
     if values.shape[-1] == 1:
         below = scipy.special.bdtr(np.arange(count + 1), count, levels[:, None])
-        first, last = (below <= method.tail).sum(-1) - 1, (below < 1 - method.tail).sum(-1)
+        first = (below <= method.tail).sum(-1) - 1
+        last = (below < 1 - method.tail).sum(-1)
     else:
         is_below = values[..., None, :, :] <= estimate[..., None, None]
         share = mean(is_below.astype(float), method, levels)
         # With few units beyond a quantile, its spread between them is not seen.
         share = share.open_unless(np.minimum(levels, 1 - levels) * values.shape[-2] >= 2)
-        first, last = np.floor(share.low * count) - 1, np.ceil(share.high * count)
+        first = np.floor(share.low * count) - 1
+        last = np.ceil(share.high * count)
     return Estimate(estimate, _order_statistic(ordered, first), _order_statistic(ordered, last))
 
 
@@ -144,21 +148,25 @@ def binomial(hits: Array, count: int, method: Method) -> Estimate:
 
 def probability(values: Array, method: Method, estimate: Array | None = None) -> Estimate:
     """`mean` for a probability. Even if all units agree, a rare other kind may have been missed."""
-    found, unseen = mean(values, method, estimate), 1 - method.tail ** (1 / values.shape[-2])
+    found = mean(values, method, estimate)
+    unseen = 1 - method.tail ** (1 / values.shape[-2])
     low = np.minimum(found.low, found.value * (1 - unseen))
     high = np.maximum(found.high, found.value + (1 - found.value) * unseen)
     hoeffding = np.sqrt(-np.log(method.tail) / (2 * values.shape[-2]))  # holds for any law
-    low, high = np.maximum(low, found.value - hoeffding), np.minimum(high, found.value + hoeffding)
+    low = np.maximum(low, found.value - hoeffding)
+    high = np.minimum(high, found.value + hoeffding)
     return Estimate(found.value, low.clip(0, 1), high.clip(0, 1))
 
 
 def _pivots(standardised: Array, method: Method) -> Array:
     """The two quantiles, over resamples of the units, of their mean over their spread."""
-    count, rows = standardised.shape[-1], standardised.reshape(-1, standardised.shape[-1])
+    count = standardised.shape[-1]
+    rows = standardised.reshape(-1, count)
     picks = np.random.default_rng(method.seed).integers(count, size=(_RESAMPLES, count))
     picks += np.arange(_RESAMPLES)[:, None] * count
     weights = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).T / count
-    rank, found = int((_RESAMPLES + 1) * method.tail + 1e-9) - 1, []
+    rank = int((_RESAMPLES + 1) * method.tail + 1e-9) - 1
+    found = []
     for chunk in np.array_split(rows, len(rows) // 2048 + 1):
         means = chunk @ weights
         variances = chunk**2 @ weights - means**2

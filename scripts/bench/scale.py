@@ -151,7 +151,8 @@ def analyses(options):
         row(
             name,
             *fresh(
-                f"{_PRELUDE}r = ql.run(agent, {arguments}, episodes=200)\n{prepared}"
+                f"{_PRELUDE}agent = ql.agents.UCBHoeffding(0.002)\n"
+                f"r = ql.run(agent, {arguments}, episodes=200)\n{prepared}"
                 f"print(seconds(lambda: ql.{call}{drawn}), peak())"
             ),
         )
