@@ -66,6 +66,10 @@ def test_shards_share_one_out(qlucb):
     assert ql.load("out").sizes["seed"] == 4
 
 
+def test_version(qlucb):
+    assert qlucb("--version").output.startswith(f"qlucb {ql.__version__} (JAX ")
+
+
 def test_list_shows_parameters(qlucb):
     listing = qlucb("list").output
     assert "river_swim(num_states=6, horizon=20)" in listing
@@ -86,6 +90,8 @@ def test_list_shows_parameters(qlucb):
         (f"{SMALL} --shard 2", "", "I/N"),
         ("run --mdp chain --seeds 2", "", "episodes is missing"),
         ("report nowhere", "", "holds no results"),
+        ("status nowhere", "", "holds no results"),
+        ("status e.toml", "", "give the folder"),
         ("run e.toml", FILE.replace("episodes", "epsiodes"), "did you mean 'episodes'"),
         ("run e.toml", FILE + "slipp = 0.2", "did you mean 'slip'"),
         ("run e.toml", FILE + 'lable = "x"', "did you mean 'label'"),

@@ -24,6 +24,24 @@ app = typer.Typer(
 )
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"qlucb {ql.__version__} (JAX {jax.__version__})")
+        raise typer.Exit
+
+
+@app.callback()
+def _common_options(
+    version: Annotated[
+        bool,
+        Option(
+            "--version", help="Show the version and exit.", callback=_show_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    """Its callback does all the work of --version."""
+
+
 @app.command()
 def demo(out: Annotated[Path, Option(help="The folder for results.")] = Path("qlucb-demo")) -> None:
     """Run RiverSwim with the certified c1 and with three that learn."""
@@ -98,11 +116,22 @@ def run(
 
 
 @app.command()
-def report(folder: Annotated[Path, Argument(help="A folder that `run` wrote.")]) -> None:
-    """Write report.html, with the set-up, tables and figures, into the folder."""
+def status(folder: Annotated[Path, Argument(help="A folder that `run` writes to.")]) -> None:
+    """Say how far a sweep is, and its regret so far. It does not disturb one that is running."""
     with _one_line_errors():
-        output.claim_summaries_of_format_1(folder)
-        output.write_report(ql.load(folder), folder)
+        output.show_status(folder.expanduser())
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, Argument(help="A folder that `run` writes to.")],
+    partial: Annotated[
+        bool, Option("--partial", help="Report a stopped call even if an earlier one finished.")
+    ] = False,
+) -> None:
+    """Write report.html into the folder, or report.unfinished.html for an unfinished sweep."""
+    with _one_line_errors():
+        output.write_report(folder.expanduser(), prefers_latest=partial)
 
 
 @app.command("list")

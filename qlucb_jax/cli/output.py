@@ -71,13 +71,38 @@ def show_sizes(arguments: dict[str, Any]) -> None:
     outline.require_room()
 
 
-def write_report(results: "xr.Dataset", source: Path) -> None:
-    from qlucb_jax.sweep.store.files import write_ours
+def show_status(folder: Path) -> None:
+    from qlucb_jax.cli import standing
+    from qlucb_jax.sweep.store import status
 
-    folder = source if source.is_dir() else source.parent
-    path = write_ours(folder / "report.html", _page(results, source))
-    typer.echo(f"Wrote {path}")
-    _say_if_renamed(path, "report.html")
+    typer.echo(standing.describe(status.read(folder), folder))
+
+
+def write_report(source: Path, *, prefers_latest: bool) -> None:
+    """An unfinished sweep's page has a name of its own, so it never passes for the final one."""
+    from qlucb_jax.cli import standing
+    from qlucb_jax.sweep.store import files, status
+
+    if source.is_file():
+        _write_page(source.parent / "report.html", _page(ql.load(source), source))
+        return
+    found = status.read(source)
+    brief = standing.in_brief(found)
+    wants_latest = prefers_latest or found.stage == "running" or not found.has_finished_call
+    if found.stage != "finished" and wants_latest:
+        if not found.has_recorded_episode:
+            raise ValueError(f"{source} holds no recorded episode yet ({brief}): let it run on")
+        title = f"{source.resolve().name} (unfinished: {brief})"
+        page = ql.report.to_html(ql.load(source, partial=True), title)
+        typer.echo(f"The sweep is unfinished: {brief}.")
+        _write_page(source / files.UNFINISHED_REPORT, page.encode())
+        return
+    claim_summaries_of_format_1(source)
+    _write_page(source / "report.html", _page(ql.load(source), source))
+    if found.stage == "finished":
+        files.remove_summaries(source, files.UNFINISHED_REPORTS)
+    else:
+        typer.echo(f"That is the last call that finished. For the latest ({brief}), add --partial.")
 
 
 def claim_summaries_of_format_1(out: Path) -> None:
@@ -111,6 +136,14 @@ def _plot(results: "xr.Dataset", variable: str) -> bytes:
 
 def _page(results: "xr.Dataset", source: Path) -> bytes:
     return ql.report.to_html(results, source.resolve().name).encode()
+
+
+def _write_page(path: Path, page: bytes) -> None:
+    from qlucb_jax.sweep.store.files import write_ours
+
+    written = write_ours(path, page)
+    typer.echo(f"Wrote {written}")
+    _say_if_renamed(written, path.name)
 
 
 def _say_if_renamed(path: Path, usual: str) -> None:

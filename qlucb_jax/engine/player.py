@@ -41,6 +41,10 @@ class Outcome(NamedTuple):
     record: NDArray[np.int64]  # those recorded on the way
     variables: Arrays  # those kept once are present only after the last episode
     state: Arrays  # empty if the runs will not go on
+    latest: Arrays  # the variables of one number a run, at `reached` even if it is not recorded
+
+
+GoOn = Callable[[int, Arrays], bool]  # is told the episode reached, and an Outcome's `latest`
 
 
 class FaultError(Exception):
@@ -53,8 +57,8 @@ class Player:
     def __init__(self, device: Device) -> None:
         self.device = device
 
-    def play(self, job: Job, go_on: Callable[[int], bool]) -> Outcome:
-        """Play until the end, or until `go_on(episodes just played)` is false."""
+    def play(self, job: Job, go_on: GoOn) -> Outcome:
+        """Play until the end, or until `go_on` is false. It is asked after each compiled call."""
         with own_settings(), jax.disable_jit(False):
             return self._play(job, go_on)
 
@@ -63,7 +67,7 @@ class Player:
         with own_settings(), jax.disable_jit(False):
             return program_for(job.program_key, job.shape, job.inputs, self.device).bytes()
 
-    def _play(self, job: Job, go_on: Callable[[int], bool]) -> Outcome:
+    def _play(self, job: Job, go_on: GoOn) -> Outcome:
         program = program_for(job.program_key, job.shape, job.inputs, self.device)
         buffers = _buffers(program, job)
         leaves = [
@@ -79,12 +83,16 @@ class Player:
             result = program.advance(buffers, leaves, episode, stops, episode == job.episode)
             buffers = result.buffers
             _raise_first(jax.tree.map(np.asarray, result.faults), job.is_real)
-            for name, rows in result.reports.items():
-                reported[name].append(np.asarray(rows)[:recorded].swapaxes(0, 1)[job.is_real])
+            latest = {}
+            for name, on_device in result.reports.items():
+                rows = np.asarray(on_device)
+                reported[name].append(rows[:recorded].swapaxes(0, 1)[job.is_real])
+                if rows.ndim == 2:
+                    latest[name] = rows[len(stops) - 1, job.is_real]
             played = int(stops[-1]) - episode
             episode += played
             program.pace.observe(played, time.monotonic() - started)
-            if not go_on(played) or episode == last:
+            if not go_on(episode, latest) or episode == last:
                 break
 
         variables = {name: np.concatenate(rows, 1) for name, rows in reported.items()}
@@ -96,7 +104,7 @@ class Player:
             state = {name: array[job.is_real] for name, array in lanes.items()}
         spares.give(program, buffers)
         first, end = np.searchsorted(job.record, [job.episode, episode], "right")
-        return Outcome(episode, job.record[first:end], variables, state)
+        return Outcome(episode, job.record[first:end], variables, state, latest)
 
 
 def _buffers(program: Program, job: Job) -> Buffers:

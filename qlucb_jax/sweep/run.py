@@ -51,7 +51,8 @@ def run(
         out: A folder for results and checkpoints. The same call resumes from it.
         executor: A Dask client or a `concurrent.futures.Executor`. By default, this machine.
         device: "cpu", "gpu" or one JAX device. By default, all those of the best kind.
-        progress: Whether to show a bar. By default, only in a terminal or a notebook.
+        progress: Whether to show a bar, with the episode reached and the regret so far. By
+            default, only in a terminal or a notebook.
         shard: (i, n) runs only part i of n, into its own folder within `out`, for `combine`.
 
     Returns:
@@ -89,6 +90,6 @@ def run(
         queue = itertools.chain.from_iterable(
             tasks.tasks(experiment, batch, reached, keeper.state_of) for batch in fitted
         )
-        with progress_bar(outline.steps(outline.episodes), outline.steps(reached), progress) as bar:
+        with progress_bar(outline, reached, progress) as bar:
             work_through(queue, runner, outline, keep=keeper.keep, tick=keeper.tick, progress=bar)
         return keeper.finish()

@@ -107,6 +107,9 @@ def interfaces(options):
         row("100,000 seeds × 200 episodes", race(sweep, repeats=1)[0], "s")
         row("The same with `out=`", seconds(partial(sweep, out=f"{folder}/big")), "s")
         row("`ql.load` of that", seconds(partial(ql.load, f"{folder}/big")), "s")
+        command = [sys.executable, "-m", "qlucb_jax", "status", f"{folder}/big"]
+        status = partial(subprocess.run, command, capture_output=True, check=True)
+        row("`qlucb status` of that, start-up included", race(status)[0], "s")
     row("Build a Garnet MDP, S=10,000", race(partial(ql.mdps.garnet, 10_000, horizon=20))[0], "s")
     row("Solve it", race(partial(ql.solve, ql.mdps.garnet(10_000, horizon=20)))[0], "s")
     row(

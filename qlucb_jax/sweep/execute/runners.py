@@ -7,7 +7,10 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
 
 from qlucb_jax import engine, sampling
 from qlucb_jax._checks import one_of
@@ -17,7 +20,17 @@ CHECKPOINT_SECONDS = 30.0  # between the checkpoints of a long local tile
 REMOTE_SECONDS = 10.0  # the same for a remote one, which reports progress only then
 _UNKNOWN_WORKERS = 64
 
-Progress = Callable[[int], None]  # told of the steps just played
+
+class Advance(NamedTuple):
+    """What a tile has just played."""
+
+    runs: NDArray[np.intp]
+    steps: int  # of all those runs
+    reached: int  # the episode
+    latest: engine.Arrays  # as in an `Outcome`
+
+
+Progress = Callable[[Advance], None]
 
 
 @runtime_checkable
@@ -72,9 +85,12 @@ class LocalRunner:
 
     def _work(self, task: Task, progress: Progress) -> engine.Outcome:
         deadline = time.monotonic() + self._seconds
+        before = task.job.episode
 
-        def go_on(episodes: int) -> bool:
-            progress(task.steps(episodes))
+        def go_on(reached: int, latest: engine.Arrays) -> bool:
+            nonlocal before
+            progress(Advance(task.runs, task.steps(reached - before), reached, latest))
+            before = reached
             return not self._stopping.is_set() and time.monotonic() < deadline
 
         player = self._idle.get()
@@ -117,7 +133,9 @@ class RemoteRunner:
 
         def report(done: Future[engine.Outcome]) -> None:
             with contextlib.suppress(Exception):  # whoever reads the result raises it
-                progress(task.steps(done.result().reached - task.job.episode))
+                outcome = done.result()
+                steps = task.steps(outcome.reached - task.job.episode)
+                progress(Advance(task.runs, steps, outcome.reached, outcome.latest))
 
         future: Future[engine.Outcome] = self._executor.submit(
             worker.work_remotely, worker.pack(task), self._device, REMOTE_SECONDS

@@ -51,7 +51,7 @@ def work_remotely(packed: Packed, device: str | None, seconds: float) -> engine.
     devices = engine.devices(device)
     player = engine.Player(devices[next(_turns) % len(devices)])
     deadline = time.monotonic() + seconds
-    outcome = player.play(task.job, lambda _: time.monotonic() < deadline)
+    outcome = player.play(task.job, lambda *_: time.monotonic() < deadline)
     engine.release_memory()
     return outcome
 

@@ -12,6 +12,8 @@ import xarray as xr
 
 FORMAT_VERSION = 2
 RESULTS = "results.nc"
+UNFINISHED_REPORT = "report.unfinished.html"
+UNFINISHED_REPORTS = "report.unfinished*.html"  # with the numbered names of `write_ours`
 _RECEIPT = ".qlucb-sha256"
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
@@ -53,9 +55,12 @@ def is_ours(path: Path) -> bool:
     if not os.path.lexists(path):
         return True
     if not path.is_file() or not (receipts := _receipts(path)):
-        return False
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() in receipts
+        return not os.path.lexists(path)  # another process may just have removed it
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() in receipts
+    except FileNotFoundError:
+        return True
 
 
 def write_ours(path: Path, content: bytes) -> Path:
@@ -76,9 +81,9 @@ def claim(path: Path, content: bytes) -> None:
     write_atomically(_receipt_file(path), "\n".join(sorted(receipts)).encode())
 
 
-def remove_summaries(folder: Path) -> None:
+def remove_summaries(folder: Path, pattern: str) -> None:
     """Remove the tables, plots and pages made from its results, unless they were edited."""
-    for receipt in folder.glob(f".*{_RECEIPT}"):
+    for receipt in folder.glob(f".{pattern}{_RECEIPT}"):
         path = folder / receipt.name.removeprefix(".").removesuffix(_RECEIPT)
         if path.suffix != ".nc" and is_ours(path):
             path.unlink(missing_ok=True)
@@ -112,8 +117,10 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def _receipts(path: Path) -> set[str]:
-    receipt = _receipt_file(path)
-    return set(receipt.read_text("latin-1").split()) if receipt.exists() else set()
+    try:
+        return set(_receipt_file(path).read_text("latin-1").split())
+    except FileNotFoundError:
+        return set()
 
 
 def _receipt_file(path: Path) -> Path:

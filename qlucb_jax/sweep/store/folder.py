@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from qlucb_jax.engine import Arrays, Outcome
 from qlucb_jax.sweep.plan.outline import Outline
-from qlucb_jax.sweep.store import compatibility, files, format_1, manifest, pieces
+from qlucb_jax.sweep.store import compatibility, files, format_1, manifest, pieces, presence
 from qlucb_jax.sweep.store.checkpoints import Checkpoints, StateFile, concatenate
 from qlucb_jax.sweep.store.files import FORMAT_VERSION, RESULTS, DamagedError
 from qlucb_jax.sweep.store.keeper import Keeper
@@ -35,10 +35,13 @@ def folder_for(out: str | os.PathLike[str], shard: object) -> Path:
     return path if shard is None else path / f"shard-{str(shard).replace('/', '-of-')}"
 
 
+def shards_begun(out: Path) -> list[Path]:
+    return sorted(path.parent for path in out.glob(f"shard-*-of-*/{MANIFEST}"))
+
+
 def shards_in(out: Path) -> list[Path]:
     """Those that hold any work. A call that stored nothing has no claim on the folder."""
-    found = (path.parent for path in out.glob(f"shard-*-of-*/{MANIFEST}"))
-    return sorted(filter(pieces.holds_work, found))
+    return list(filter(pieces.holds_work, shards_begun(out)))
 
 
 class Folder(Keeper):
@@ -60,6 +63,7 @@ class Folder(Keeper):
         self._path.mkdir(parents=True, exist_ok=True)
         self.enter_context(files.locked(self._path))
         try:
+            self.enter_context(presence.announced(self._path))
             self._resume()
         except BaseException:
             self.close()
@@ -85,9 +89,9 @@ class Folder(Keeper):
     def finish(self) -> xr.Dataset:
         self._flush()
         dataset = super().finish()
-        if not self._repeats_last_call():
-            for folder in {self._path, self._out}:
-                files.remove_summaries(folder)
+        stale = files.UNFINISHED_REPORTS if self._repeats_last_call() else "*"
+        for folder in {self._path, self._out}:
+            files.remove_summaries(folder, stale)
         if format_1.results_sizes(self._path):
             files.claim(self._path / RESULTS, (self._path / RESULTS).read_bytes())
         files.write_ours(self._path / RESULTS, files.to_bytes(dataset))
@@ -128,6 +132,7 @@ class Folder(Keeper):
         """Take in the stored work that belongs to this call, and return the damaged files."""
         locator = pieces.Locator(self._outline)
         episodes = self._outline.episodes
+        coverage = self._results.coverage
         damaged = []
         is_related = []
         for path in pieces.files(self._path, PARTS) + pieces.files(self._path, STATES):
@@ -149,12 +154,12 @@ class Folder(Keeper):
                 is_last_calls = stored is not None and reached == stored.outline.episodes
                 is_protected = is_last_calls or content.attrs["format_version"] < FORMAT_VERSION
                 file = StateFile(path, reached, match, is_protected)
-                self._checkpoints.offer(file, self._results.is_known(reached, match.runs))
+                self._checkpoints.offer(file, coverage.is_known(reached, match.runs))
         # An unfinished sweep may be corrected, but not replaced by one that has nothing of it.
         if reason and is_related and not any(is_related):
             self._refuse(reason)
         if not self._outline.keeps_state:
-            self._checkpoints.reached[self._results.is_known(episodes)] = episodes
+            self._checkpoints.reached[coverage.is_known(episodes)] = episodes
         return damaged
 
     def _repeats_last_call(self) -> bool:

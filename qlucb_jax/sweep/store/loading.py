@@ -8,11 +8,11 @@ from pathlib import Path
 import xarray as xr
 
 from qlucb_jax.sweep.plan.outline import AXES, Outline
-from qlucb_jax.sweep.store import manifest, pieces
+from qlucb_jax.sweep.store import manifest, pieces, presence, tally
 from qlucb_jax.sweep.store.files import DamagedError
 from qlucb_jax.sweep.store.folder import shards_in
 from qlucb_jax.sweep.store.joining import join
-from qlucb_jax.sweep.store.manifest import ATTEMPT, MANIFEST
+from qlucb_jax.sweep.store.manifest import ATTEMPT
 from qlucb_jax.sweep.store.results import Results
 
 Source = xr.Dataset | str | os.PathLike[str]
@@ -61,34 +61,40 @@ def combine(results: Iterable[Source] | Source) -> xr.Dataset:
 
 
 def _outline(folder: Path, *, latest: bool) -> Outline:
-    if not (folder / MANIFEST).exists():
-        raise FileNotFoundError(
-            f"{folder} holds no results: give the folder that was passed as out"
-        )
     attempt = manifest.read_if_sound(folder / ATTEMPT) if latest else None
-    return (attempt or manifest.read(folder / MANIFEST)).outline
+    return (attempt or manifest.of_folder(folder)).outline
 
 
 def _read(folder: Path, outline: Outline, partial: bool) -> xr.Dataset:
     outline.require_room()
     found = Results(outline)
     locator = pieces.Locator(outline)
-    damaged = 0
     for path in pieces.files(folder, pieces.PARTS):
         try:
             part = pieces.read(path)
-        except DamagedError:
-            damaged += 1
+        except (DamagedError, FileNotFoundError):  # a call that resumes deletes damaged parts
             continue
         if len((match := locator.match(part)).runs):
             found.add(pieces.as_piece(part, match))
-    finished = found.is_known(outline.episodes)
+    finished = found.coverage.is_known(outline.episodes)
     if partial:
         return found.dataset().assign_coords(finished=(AXES, finished.reshape(outline.shape)))
     if not finished.all():
-        raise ValueError(
-            f"{folder} holds only {finished.sum():,} of {outline.runs:,} runs"
-            + (f", and {damaged} damaged parts" if damaged else "")
-            + ": run the same experiment again to finish it, or use ql.load(path, partial=True)"
-        )
+        raise ValueError(_how_far(folder, outline))
     return found.dataset()
+
+
+def _how_far(folder: Path, outline: Outline) -> str:
+    counted = tally.take(folder, outline)
+    saved = counted.saved
+    planned = counted.planned
+    fix = "run the same experiment again to finish it"
+    if presence.is_running(folder):
+        fix = "wait for the call that is running there"
+    return (
+        f"{folder} holds {saved.episodes:,} of {planned.episodes:,} episodes "
+        f"({saved.share_of(planned)} of the steps), and only {saved.runs:,} of {planned.runs:,} "
+        "runs are finished"
+        + (f"; {counted.damaged} of its files are damaged" if counted.damaged else "")
+        + f": {fix}, or use ql.load(path, partial=True)"
+    )

@@ -62,10 +62,19 @@ def read(path: Path) -> Manifest:
     return Manifest(outline, body["is_finished"], version)
 
 
+def of_folder(folder: Path) -> Manifest:
+    try:
+        return read(folder / MANIFEST)
+    except (FileNotFoundError, NotADirectoryError):
+        raise FileNotFoundError(
+            f"{folder} holds no results: give the folder that was passed as out"
+        ) from None
+
+
 def read_if_sound(path: Path) -> Manifest | None:
     try:
         return read(path)
-    except (FileNotFoundError, DamagedError):
+    except (FileNotFoundError, NotADirectoryError, DamagedError):
         return None
 
 

@@ -1,9 +1,11 @@
 """The files that hold some runs' variables, or their states."""
 
-import io
+import contextlib
+import hashlib
 import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -47,8 +49,11 @@ class Locator:
         return bool(np.isin(np.unique(stored["key"].values).astype(str), self._keys).any())
 
     def match(self, stored: xr.Dataset) -> Match:
-        keys = stored["key"].values.astype(str)
-        seed = self._seeds.get_indexer(stored["seed"].values)
+        return self.find(stored["key"].values, stored["seed"].values)
+
+    def find(self, stored_keys: NDArray[np.bytes_], seeds: NDArray[np.int64]) -> Match:
+        keys = stored_keys.astype(str)
+        seed = self._seeds.get_indexer(seeds)
         first = np.searchsorted(self._keys, keys, "left")
         counts = np.where(seed >= 0, np.searchsorted(self._keys, keys, "right") - first, 0)
         rows = np.repeat(np.arange(len(keys)), counts)
@@ -84,11 +89,19 @@ def holds_work(folder: Path) -> bool:
     return bool(files(folder, PARTS) or files(folder, STATES))
 
 
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
+    """The file, once it is known to match the checksum in its name."""
+    with path.open("rb") as file:
+        if not path.name.startswith(hashlib.file_digest(file, "sha256").hexdigest()):
+            raise DamagedError(f"{path} is damaged")
+        file.seek(0)
+        yield file
+
+
 def read(path: Path) -> xr.Dataset:
-    content = path.read_bytes()
-    if not path.name.startswith(checksum(content)):
-        raise DamagedError(f"{path} is damaged")
-    return xr.load_dataset(io.BytesIO(content), engine="h5netcdf")
+    with opened(path) as file:
+        return xr.load_dataset(file, engine="h5netcdf")
 
 
 def as_piece(part: xr.Dataset, match: Match) -> Piece:
@@ -97,6 +110,7 @@ def as_piece(part: xr.Dataset, match: Match) -> Piece:
         record=part["episode"].values,
         variables=_arrays(part, match.rows),
         state={},
+        latest={},
     )
     return Piece(match.runs, outcome, part.attrs["device"])
 

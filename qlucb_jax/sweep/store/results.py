@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from qlucb_jax.engine import Outcome
 from qlucb_jax.sweep.plan.outline import AXES, Outline
+from qlucb_jax.sweep.store.coverage import Coverage
 
 
 class Piece(NamedTuple):
@@ -29,39 +30,24 @@ class Results:
             )
             for name, v in outline.variables.items()
         }
-        self._finals = {name for name, v in outline.variables.items() if not v.is_recorded}
-        self._is_known = np.zeros((outline.runs, records), bool)
-        self._has_finals = np.full(outline.runs, not self._finals)
+        self.coverage = Coverage(outline)
         self._devices: set[str] = set()
 
     def add(self, piece: Piece) -> None:
         """Take in a piece, less what a shorter or a longer run kept that this one does not."""
         runs, outcome, device = piece
-        record = self.outline.record
-        is_kept = np.isin(outcome.record, record)
-        columns = np.searchsorted(record, outcome.record[is_kept])
-        where: tuple[Any, ...] = runs[:, None], columns
-        if len(columns) and columns[-1] - columns[0] == len(columns) - 1:
-            where = runs, slice(columns[0], columns[-1] + 1)  # copies whole rows at once
+        is_kept = np.isin(outcome.record, self.outline.record)
+        where = self.coverage.add(runs, outcome.record[is_kept])
         for name, values in outcome.variables.items():
             corner: Any = tuple(map(slice, values.shape[1:]))  # a smaller MDP fills only this
-            if name not in self._finals:
+            if name not in self.coverage.finals:
                 kept = values if is_kept.all() else values[:, is_kept]
                 self._arrays[name][*where, *corner[1:]] = kept
             elif outcome.reached == self.outline.episodes:
                 self._arrays[name][runs, *corner] = values
-                self._has_finals[runs] = True
-        self._is_known[where] = True
-        if len(runs) and len(columns):
+                self.coverage.add_finals(runs)
+        if len(runs) and is_kept.any():
             self._devices.add(device)
-
-    def is_known(
-        self, episode: int, runs: NDArray[np.intp] | slice = slice(None)
-    ) -> NDArray[np.bool_]:
-        """Whether each run has all that it yields up to `episode`."""
-        columns = np.searchsorted(self.outline.record, episode, "right")
-        is_known = np.asarray(self._is_known[runs, :columns].all(1))
-        return is_known & self._has_finals[runs] if episode == self.outline.episodes else is_known
 
     def dataset(self) -> xr.Dataset:
         outline = self.outline
