@@ -1,7 +1,8 @@
 """Install the package into a virtual environment, and run a task there. It needs only Python 3.11.
 
 demo: draw the README's figure. test: run the tests. slow: run the rest of them, which start
-clusters and notebooks, or compile many programs. lowest: run a few on the lowest declared versions.
+clusters, notebooks and the manual's examples, or compile many programs. lowest: run a few on the
+lowest declared versions. docs: build the manual as a site, which opens at build/site/index.html.
 """
 
 import argparse
@@ -13,17 +14,21 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PYTEST = ["pytest", "-q", "-n", "auto", "--maxprocesses", "8", "-m"]
+SPHINX = ["sphinx", "--fail-on-warning", "--fresh-env", "--quiet", "--conf-dir", "docs/site"]
+SITE = "build/site"
+EXTRAS = {"demo": "", "docs": "[docs]", "test": "[dev]", "slow": "[dev]"}
 COMMANDS = {
     "demo": ["qlucb_jax", "demo"],
     "test": [*PYTEST, "not slow"],
     "slow": [*PYTEST, "slow"],
     "lowest": [*PYTEST, "lowest", "--ignore", "tests/test_notebooks.py"],
+    "docs": [*SPHINX, "--doctree-dir", "build/doctrees", ".", SITE],
 }
 
 
 def requirements(task):
-    if task != "lowest":
-        return ["--editable", "." if task == "demo" else ".[dev]"]
+    if task in EXTRAS:
+        return ["--editable", f".{EXTRAS[task]}"]
     import tomllib
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
@@ -45,3 +50,5 @@ if __name__ == "__main__":
     for step in (install, COMMANDS[options.task] + rest):
         if status := subprocess.call([python, "-m", *step], cwd=ROOT):
             sys.exit(status)
+    if options.task == "docs":
+        print(f"Open {ROOT / SITE / 'index.html'}")

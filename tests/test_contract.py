@@ -1,9 +1,7 @@
 """What every agent, built in or the user's own, must satisfy."""
 
 import dataclasses
-import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -80,14 +78,6 @@ def test_only_epsilon_greedy_takes_exponential_time_on_the_lock():
     epsilon_greedy, ucb = long / short
     assert epsilon_greedy > 2**6 / 3
     assert ucb < (11 / 5) ** 3
-
-
-def test_the_page_on_extending_runs():
-    page = (Path(__file__).parents[1] / "docs" / "extending.md").read_text("utf-8")
-    scope = {"__name__": __name__}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), scope)
-    early, late = (scope["results"].regret.sel(episode=k).mean() for k in (1000, 5000))
-    assert late < 2.5 * early
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,6 @@
 """`ql.learner` and the plain run give the engine's numbers, and those of plain loops."""
 
-import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import cases
@@ -220,16 +218,6 @@ def test_without_jit_an_agent_sees_plain_numbers():
     assert len(seen) == 2 + 4 * 2
     expected = ql.run(agents.OptQL(), mdp, episodes=4, seeds=[5]).regret[0, 0, 0]
     np.testing.assert_allclose(found, expected, rtol=1e-6)
-
-
-@pytest.mark.lowest
-def test_the_manuals_gymnasium_example_learns_frozen_lake():
-    page = Path(__file__).parents[1] / "docs" / "learner.md"
-    scope = {"__name__": __name__}
-    exec(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)[0], scope)
-    lake = ql.mdps.from_gymnasium(scope["env"], horizon=scope["horizon"])
-    policy = np.pad(scope["state"].policy, ((0, 0), (0, 1)))  # the importer adds an end state
-    assert ql.evaluate(lake, policy)[0, 0] > 0.8 * ql.solve(lake).value
 
 
 class Fixed(NamedTuple):
