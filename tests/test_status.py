@@ -147,6 +147,7 @@ def test_shards_add_up_and_the_missing_are_named(qlucb):
     text = qlucb("status out").output
     assert "stopped, 100% of the steps in 2 of 3 shards" in text
     assert "Not started, and not counted: 1" in text
+    assert "Run each shard" in text
     run("out", seeds=18, shard=(1, 3))
     text = qlucb("status out").output
     mean = ql.load("out").regret[..., -1].mean().item()

@@ -12,7 +12,6 @@ _ADVICE = {
     "running": "Work that is not saved yet is not counted.",
     "stopped": "Run the same experiment again to finish it.",
     "damaged": "Run the same experiment again to repair it.",
-    "finished": "",
 }
 
 
@@ -84,7 +83,11 @@ def _notes(status: Status) -> list[str]:
         notes.append(f"Damaged files, which are not counted: {damaged:,}.")
     if status.stage in ("running", "stopped") and status.has_finished_call:
         notes.append("This is the latest call. An earlier one finished, and ql.load gives that.")
-    return [*notes, _ADVICE[status.stage]] if _ADVICE[status.stage] else notes
+    if status.stage == "stopped" and status.folders[0].tally.outline.setting.shard:
+        notes.append("Run each shard that has not finished.")
+    elif status.stage != "finished":
+        notes.append(_ADVICE[status.stage])
+    return notes
 
 
 def _table(header: list[str], rows: list[list[str]], *, words: int) -> list[str]:
