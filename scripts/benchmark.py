@@ -16,6 +16,7 @@ SECTIONS = {
     "extreme": peers.extreme_shapes,
     "settled": peers.settled,
     "agents": breadth.each_agent,
+    "descendants": breadth.descendants,
     "features": breadth.features,
     "interfaces": breadth.interfaces,
     "sweeps": scale.sweeps,

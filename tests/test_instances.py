@@ -90,6 +90,9 @@ def test_e1_implies_the_gap_bound_on_200_mdps():
     np.testing.assert_allclose(results.gap_bound, [*np.full((3, 200), np.nan), bounds])
     shares = (results.gap_sum_bound[-1].max("seed") + 0.05 * 3000) / bounds
     assert shares.max() == pytest.approx(1) == shares.median()  # less if a least gap was not met
+    drawn = ql.plot.regret(results.isel(mdp=0), bounds=True)
+    (line,) = [line for line in drawn.lines if line.get_label().endswith("gap bound")]
+    np.testing.assert_allclose(line.get_ydata(), bounds[0])
     np.testing.assert_allclose(results.min_gap, ql.hardness(mdps).min_gap)
 
 

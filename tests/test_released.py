@@ -12,6 +12,8 @@ import xarray as xr
 
 import qlucb_jax as ql
 
+ADDED_SINCE = ("reward_prior", "gap_sum", "gap_sum_bound", "gap_bound_slack")
+
 
 @pytest.fixture
 def release(tmp_path):
@@ -32,6 +34,7 @@ def expected(folder, which):
 
 def assert_same_numbers(found, wanted):
     """Some agents draw in float32, which versions of XLA round differently."""
+    found = found.drop_vars(ADDED_SINCE, errors="ignore")
     xr.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-9)
 
 

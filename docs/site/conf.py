@@ -25,6 +25,7 @@ CONTENTS = {
         "docs/learner",
         "docs/debugging",
         "docs/analysis",
+        "docs/hardness",
         "docs/sweeps",
         "docs/command",
     ],

@@ -49,7 +49,7 @@ def demo(out: Annotated[Path, Option(help="The folder for results.")] = Path("ql
         agents = {f"c1 = {c1}": ql.agents.UCBHoeffding(c1) for c1 in (0.0005, 0.002, 0.01)}
         agents["c1 = 1/√2 (certified)"] = ql.agents.UCBHoeffding()
         _keep_compilations()
-        output.claim_summaries_of_format_1(out)
+        output.claim_summary_of_format_1(out)
         output.show(ql.run(agents, ql.mdps.river_swim(), episodes=10_000, seeds=512, out=out), out)
 
 
@@ -110,7 +110,7 @@ def run(
             return
         _keep_compilations()
         if out:
-            output.claim_summaries_of_format_1(out)
+            output.claim_summary_of_format_1(out)
         with _client(scheduler) as executor:
             output.show(ql.run(**arguments, out=out, executor=executor), out)
 

@@ -1,6 +1,5 @@
 """What the command prints and writes. It imports the heavy libraries only when it must."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,9 +31,9 @@ def show(results: "xr.Dataset", out: Path | None) -> None:
     )
     if variable:
         summary = ql.stats.summary(results, variable, pool=pool)
-        shown = summary.filter(regex="^(runs|mean|median)|^(q5|q95|cvar95)$")
-        typer.echo(f"Final {variable}{', over all MDPs' * pool}, with 95% intervals:\n")
-        typer.echo(ql.stats.readable(shown).to_string(index=False) + "\n")
+        shown = summary.filter(regex="^(runs|mean|se$|median)|^(q5|q95|cvar95)$")
+        typer.echo(f"Final {variable}{', over all MDPs' * pool}. Brackets hold 95% intervals.\n")
+        typer.echo(ql.stats.to_text(shown) + "\n")
     if variable == "regret" and results.sizes["episode"] > 2 and _certified_is_linear(results):
         typer.echo(_CERTIFIED + "\n")
     if out is None:
@@ -97,7 +96,6 @@ def write_report(source: Path, *, prefers_latest: bool) -> None:
         typer.echo(f"The sweep is unfinished: {brief}.")
         _write_page(source / files.UNFINISHED_REPORT, page.encode())
         return
-    claim_summaries_of_format_1(source)
     _write_page(source / "report.html", _page(ql.load(source), source))
     if found.stage == "finished":
         files.remove_summaries(source, files.UNFINISHED_REPORTS)
@@ -105,23 +103,18 @@ def write_report(source: Path, *, prefers_latest: bool) -> None:
         typer.echo(f"That is the last call that finished. For the latest ({brief}), add --partial.")
 
 
-def claim_summaries_of_format_1(out: Path) -> None:
-    """Format 1 kept no receipts. A file is the command's own if its results make it again."""
+def claim_summary_of_format_1(out: Path) -> None:
+    """Format 1 kept no receipts. The table is the command's own if the results make it again."""
     from qlucb_jax.sweep.store import files, format_1
     from qlucb_jax.sweep.store.folder import shards_in
 
     for folder in (out, *shards_in(out)):
-        if not format_1.results_sizes(folder):
-            continue
-        results = ql.load(folder / files.RESULTS)
-        variable, pool = ql.report.headline(results)
-        makers = {"report.html": partial(_page, results, folder)}
-        if variable:
-            makers["summary.csv"] = partial(_table, ql.stats.summary(results, variable, pool=pool))
-            makers["regret.png"] = partial(_plot, results, variable)
-        for name, make in makers.items():
-            if not files.is_ours(folder / name):
-                files.claim(folder / name, make())
+        if format_1.results_sizes(folder) and not files.is_ours(folder / "summary.csv"):
+            results = ql.load(folder / files.RESULTS)
+            variable, pool = ql.report.headline(results)
+            if variable:
+                summary = ql.stats.summary(results, variable, pool=pool)
+                files.claim(folder / "summary.csv", _table(summary.drop(columns=["sd", "se"])))
 
 
 def _table(summary: "pd.DataFrame") -> bytes:

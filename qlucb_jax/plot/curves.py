@@ -20,11 +20,12 @@ from qlucb_jax.plot.canvas import (
 )
 from qlucb_jax.plot.looks import Style, at_every_point
 from qlucb_jax.stats import intervals
-from qlucb_jax.stats.axes import Array, Results
+from qlucb_jax.stats.axes import Array, Results, coordinate
 from qlucb_jax.stats.intervals import Estimate, Method
 from qlucb_jax.stats.samples import clusters, curves
 from qlucb_jax.stats.unfinished import available
 
+_GAP_DASHES = (0, (6, 2, 1, 2))
 _DIVISORS: dict[str | None, tuple[str, Callable[[Array], Array]]] = {
     None: ("", np.ones_like),
     "log": (" / ln(K + 1)", np.log1p),
@@ -58,7 +59,8 @@ def regret(
         log: Logarithmic axes: True, "x" or "y".
         divide_by: "log", "sqrt" or "linear" divides by ln(K + 1), √K or K at each episode K. A
             curve that grows at that rate becomes flat.
-        bounds: Add the theorem's bound for each agent that it covers.
+        bounds: Add the theorem's bound for each agent that it covers. If "hardness" was
+            measured, add the gap-dependent bound on the mean as well.
         pool: Draw all MDPs in one panel. By default, this is done if there are more than 12.
         ax: Axes to draw in, one for each panel. By default, a new figure is made.
         labels: Text, which may hold maths, in place of the names of agents and MDPs.
@@ -88,6 +90,8 @@ def regret(
             bands.shade(panel, episodes, curve, style)
     if bounds:
         _draw_bounds(canvas, stats.bound(array) / divisor, lines)
+        if "gap_bound" in array.coords:
+            _draw_gap_bounds(canvas, coordinate(array, "gap_bound"), episodes, divisor, lines)
     for panel in canvas.axes:
         if log in (True, "x"):
             panel.set_xscale("log")
@@ -124,3 +128,20 @@ def _draw_bounds(canvas: Canvas, limits: xr.DataArray, lines: list[Style]) -> No
     for reason in np.unique(limits["note"].values[~is_covered]):
         lead = "No bound for some" if is_covered.any() else "No bound"
         canvas.explain(canvas.text(f"{lead}: {reason}", 32), linestyle="")
+
+
+def _draw_gap_bounds(
+    canvas: Canvas, limits: Array, episodes: Array, divisor: Array, lines: list[Style]
+) -> None:
+    """Regret only grows, so the bound `[agent, mdp]` on a whole run holds at each episode."""
+    for agent, mdp in np.argwhere(np.isfinite(limits)):
+        canvas.axes[mdp].plot(
+            episodes,
+            limits[agent, mdp] / divisor,
+            color=lines[agent]["color"],
+            linestyle=_GAP_DASHES,
+            linewidth=1,
+            label=f"{lines[agent]['label']}: gap bound",
+        )
+    if np.isfinite(limits).any():
+        canvas.explain("Gap bound on the mean", color="0.3", linestyle=_GAP_DASHES, linewidth=1)

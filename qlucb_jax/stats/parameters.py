@@ -4,18 +4,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from qlucb_jax.instances import Hardness
 from qlucb_jax.stats.axes import Array, coordinate
 
 BONUS_CONSTANTS = ("c1", "bonus_scale")
-HARDNESS = (
-    "reachable_cells",
-    "min_gap",
-    "inverse_gaps",
-    "optimal_cells",
-    "multiple_optimal_cells",
-    "max_variance",
-    "min_visit_probability",
-)
+HARDNESS = Hardness._fields
 _NOT_SETTINGS = ("agent", "agent_id", "family", "gap_bound", "guarantee", "order", "winner")
 
 

@@ -11,11 +11,12 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import optax
 
 import qlucb_jax as ql
 from bench.peers import mdps_of, ours
 from bench.timing import fresh, header, race, row, seconds
-from bench.workloads import WORKLOADS
+from bench.workloads import PLANNERS, WORKLOADS
 from qlucb_jax import agents
 from qlucb_jax.engine import survey
 
@@ -29,6 +30,8 @@ SLOW_AGENTS = {
     name: getattr(agents, name)() for name in ("RandQL", "UCBVI", "GreedyUCBVI", "RLSVI", "PSRL")
 }
 SLOW_AGENTS["PSRL(pooled=True)"] = agents.PSRL(pooled=True)
+SLOW_AGENTS["OPSRL(pooled=True)"] = agents.OPSRL(pooled=True)
+_MODEL_FREE_DESCENDANTS = ("UCB2", "UCBAdvantage", "QEarlySettled", "ULCB", "AMB")
 
 
 def each_agent(options):
@@ -44,6 +47,33 @@ def each_agent(options):
         workload = dataclasses.replace(RIVER, seeds=256) if name in SLOW_AGENTS else RIVER
         rate = workload.steps / race(ours(workload, agent))[0] / 1e6 / survey(None).slots
         row(name, rate, theirs.get(name), rate / theirs[name] if name in theirs else None)
+
+
+def descendants(options):
+    header("Time as a multiple of the parent's", "Agent", "Parent", "river", "grid")
+
+    def model_free(make):
+        return "UCBHoeffding", lambda name: race(
+            ours(WORKLOADS[name]), ours(WORKLOADS[name], make(WORKLOADS[name].c1))
+        )
+
+    def planner(agent):
+        return "UCBVI", lambda name: race(
+            ours(PLANNERS[name], agents.UCBVI()), ours(PLANNERS[name], agent), repeats=5
+        )
+
+    decay = optax.linear_schedule(1, 0.01, 1000)
+    cases = {
+        **{name: model_free(getattr(agents, name)) for name in _MODEL_FREE_DESCENDANTS},
+        "AMB, refined": model_free(partial(agents.AMB, refined=True)),
+        "EpsilonGreedy": model_free(lambda _: agents.EpsilonGreedy()),
+        "EpsilonGreedy, with a schedule": model_free(lambda _: agents.EpsilonGreedy(decay)),
+        "Restarting": model_free(lambda c1: agents.Restarting(agents.UCBHoeffding(c1), 500)),
+        "MVP": planner(agents.MVP(1e-4)),
+        "UCRL2": planner(agents.UCRL2()),
+    }
+    for name, (parent, times) in cases.items():
+        row(name, parent, *(child / own for own, child in map(times, ("river", "grid"))))
 
 
 def features(options):

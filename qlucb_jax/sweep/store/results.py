@@ -34,11 +34,13 @@ class Results:
         self._devices: set[str] = set()
 
     def add(self, piece: Piece) -> None:
-        """Take in a piece, less what a shorter or a longer run kept that this one does not."""
+        """Take in a piece, less what another length of run, or a later release, kept beyond this."""
         runs, outcome, device = piece
         is_kept = np.isin(outcome.record, self.outline.record)
         where = self.coverage.add(runs, outcome.record[is_kept])
         for name, values in outcome.variables.items():
+            if name not in self._arrays:
+                continue
             corner: Any = tuple(map(slice, values.shape[1:]))  # a smaller MDP fills only this
             if name not in self.coverage.finals:
                 kept = values if is_kept.all() else values[:, is_kept]

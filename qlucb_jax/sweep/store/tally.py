@@ -82,7 +82,7 @@ def take(folder: Path, outline: Outline, *, with_states: bool = True) -> Tally:
     for part in reader.glimpses(PARTS):
         runs = part.match.runs
         coverage.add(runs, part.episodes)
-        if part.reached == outline.episodes and coverage.finals <= part.names:
+        if part.reached == outline.episodes and coverage.finals & part.names:
             coverage.add_finals(runs)
         if part.regret is not None:
             is_later = recorded[runs] < part.episodes[-1]
