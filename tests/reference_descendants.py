@@ -198,7 +198,7 @@ class UCRL2(UCBVI):
 
     def backup(self, h, x, a):
         layers = slice(None) if self.pooled else slice(h, h + 1)
-        moves, tau = self.moves[layers, x, a].sum(0), self.n.sum() + 1
+        moves, tau = self.moves[layers, x, a].sum(0), self.H * self.n[0].sum() + 1
         n, log = max(moves.sum(), 1), np.log(2 * self.S * self.A * tau / self.delta)
         spread = log if self.widths == "osband" else self.S * np.log(2 * self.A * tau / self.delta)
         v = np.append(self.v[h + 1], self.zero * (self.H - h - 1))

@@ -50,13 +50,20 @@ class MVP(ModelAgent):
         self, state: ModelState, trajectory: Trajectory, problem: Problem
     ) -> ModelState:
         state = super().count_episode(state, trajectory, problem)
-        model = state.model
-        is_power_of_two = model.visits & (model.visits - 1) == 0
-        is_due = is_power_of_two & (model.n > state.own_sums["used_n"])
-        sums = {"n": model.n, "rewards": state.reward_sums, "squares": state.reward_squares}
+        h = jnp.arange(problem.horizon, dtype=jnp.int32)
+        cell = trajectory.states * problem.num_actions + trajectory.actions
+        visits = state.visits[h, trajectory.states, trajectory.actions]
+        # A cell that is not due is put outside the tables, as those after an ending are.
+        due = jnp.where(visits & (visits - 1) == 0, cell, state.reward_sums.shape[1])
+        slots = jnp.arange(state.counts.shape[1], dtype=jnp.int32)[:, None]
+        sums = {
+            "n": state.model.visits,
+            "rewards": state.reward_sums,
+            "squares": state.reward_squares,
+        }
         return state._replace(
-            own_counts=_rebuilt(state.own_counts, {"counts": state.counts}, is_due[:, None]),
-            own_sums=_rebuilt(state.own_sums, sums, is_due),
+            own_counts=_rebuilt(state.own_counts, {"counts": state.counts}, (h, slots, due)),
+            own_sums=_rebuilt(state.own_sums, sums, (h, due)),
         )
 
     def plan(self, state: ModelState, problem: Problem, key: Array) -> tuple[Array, Array]:
@@ -86,10 +93,11 @@ class MVP(ModelAgent):
         return backward_induction(q_at, problem)
 
 
-def _rebuilt(tables: Entries, totals: Entries, is_due: Array) -> Entries:
+def _rebuilt(tables: Entries, totals: Entries, places: tuple[Array, ...]) -> Entries:
+    """At `places`, make a batch of what has been added to each total since the last."""
     new = {}
     for name, total in totals.items():
-        used = tables[f"used_{name}"]
-        new[f"batch_{name}"] = jnp.where(is_due, total - used, tables[f"batch_{name}"])
-        new[f"used_{name}"] = jnp.where(is_due, total, used)
+        batch = total[places] - tables[f"used_{name}"][places]
+        new[f"batch_{name}"] = tables[f"batch_{name}"].at[places].set(batch, mode="drop")
+        new[f"used_{name}"] = tables[f"used_{name}"].at[places].add(batch, mode="drop")
     return new

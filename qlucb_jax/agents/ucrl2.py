@@ -1,5 +1,6 @@
 """UCRL2 for a finite horizon."""
 
+import functools
 from dataclasses import dataclass
 
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from qlucb_jax.agents.counts import Model
 from qlucb_jax.agents.model import ModelAgent, ModelState, at, backward_induction
 from qlucb_jax.agents.protocol import Problem
 
-_FEW_SLOTS = 16  # up to this, comparing every pair is faster than a sort
+_FEW_SLOTS = 16  # up to this, trying every threshold is faster than a sort
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class UCRL2(ModelAgent):
 
     Attributes:
         bonus_scale: Multiplies both widths.
-        widths: With τ the steps so far plus 1 and L = ln(2SAτ/δ), a mean reward may rise by
+        widths: With τ = H(k − 1) + 1 in episode k, and L = ln(2SAτ/δ), a mean reward may rise by
             √(3.5L/n). The ball's radius is √(14L/n), or for "jaksch" √(14S ln(2Aτ/δ)/n).
         delta: The δ in those.
     """
@@ -42,7 +43,7 @@ class UCRL2(ModelAgent):
     def plan(self, state: ModelState, problem: Problem, key: Array) -> tuple[Array, Array]:
         model = state.model
         states = problem.num_states
-        tau = state.visits.sum(dtype=float) + 1
+        tau = problem.horizon * state.visits[0].sum(dtype=float) + 1
         log = jnp.log(2 * states * problem.num_actions * tau / self.delta)
         reward_width = self.bonus_scale * jnp.sqrt(3.5 * log)
         spread = log if self.widths == "osband" else states * (log - jnp.log(states))
@@ -51,7 +52,7 @@ class UCRL2(ModelAgent):
         def q_at(step: Array, values: Array) -> Array:
             root = model.inverse_root(step)
             # Half the radius is moved from the worst next states to the best.
-            moved = radius / 2 * root * at(model.n, step)
+            moved = radius / 2 * root * at(model.visits, step)
             best = row_max(values)
             ahead = best - _shortfall(model, step, values, best, moved) * root**2
             return model.mean_rewards(step) + reward_width * root + ahead
@@ -70,21 +71,27 @@ def _shortfall(model: Model, step: Array, values: Array, best: Array, moved: Arr
         gaps = jnp.vstack([gaps, jnp.full_like(gaps[0], best - model.end_values[step])])
 
     if len(gaps) > _FEW_SLOTS:
-        order = jnp.argsort(-gaps, axis=0)
-        gaps = jnp.take_along_axis(gaps, order, 0, mode="promise_in_bounds")
-        counts = jnp.take_along_axis(counts, order, 0, mode="promise_in_bounds")
+        return _by_sorting(counts, gaps, moved)
+    return _by_thresholds(counts, jnp.broadcast_to(gaps, counts.shape), moved)
 
-        def add_next(i: Index, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-            so_far = sums[0] + counts[i]
-            return so_far, sums[1] + gaps[i] * jnp.clip(so_far - moved, 0, counts[i])
 
-        return fold(len(gaps), add_next, (0 * moved, 0 * moved))[1]
+def _by_sorting(counts: Array, gaps: Array, moved: Array) -> Array:
+    order = jnp.argsort(-gaps, axis=0)
+    gaps = jnp.take_along_axis(gaps, order, 0, mode="promise_in_bounds")
+    counts = jnp.take_along_axis(counts, order, 0, mode="promise_in_bounds")
 
-    total = 0 * moved
-    for i, gap in enumerate(gaps):
-        so_far = sum(
-            jnp.where(other >= gap if j <= i else other > gap, counts[j], 0)
-            for j, other in enumerate(gaps)
-        )
-        total += gap * jnp.clip(so_far - moved, 0, counts[i])
-    return total
+    def add_next(i: Index, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+        so_far = sums[0] + counts[i]
+        return so_far, sums[1] + gaps[i] * jnp.clip(so_far - moved, 0, counts[i])
+
+    return fold(len(gaps), add_next, (0 * moved, 0 * moved))[1]
+
+
+def _by_thresholds(counts: Array, gaps: Array, moved: Array) -> Array:
+    """By duality, the sum is the greatest Σ count · min(gap, τ) − moved · τ, for τ a gap or 0."""
+
+    def at_threshold(tau: Array) -> Array:
+        return sum((counts[i] * jnp.minimum(gaps[i], tau) for i in range(len(gaps))), -moved * tau)
+
+    thresholds = (jnp.maximum(gaps[i], 0) for i in range(len(gaps)))
+    return functools.reduce(jnp.maximum, map(at_threshold, thresholds), at_threshold(0 * moved))

@@ -16,6 +16,7 @@ from qlucb_jax.engine.cell_tables import RUN_AXIS, CellTables
 from qlucb_jax.engine.learning import CellUpdate, Learned
 from qlucb_jax.engine.passing_back import passed_back
 from qlucb_jax.engine.policies import Actions, Policies, as_policies
+from qlucb_jax.engine.runs_last import map_runs
 from qlucb_jax.engine.state import Play
 from qlucb_jax.engine.tile import Axes, Tile, move_axis, where_runs
 from qlucb_jax.identity.protocol import has_default
@@ -197,20 +198,28 @@ class CellLearner:
         """The tables, with every state's choice made anew."""
         problem = self._problem
 
-        def at_step(step: Array, run: tuple[CellAgent, Array, Array | None], own: Any) -> Array:
-            agent, key, episode = run
-
-            def choose(x: Array, key: Array, cells: Entries, counts: Array, own: Entries) -> Array:
-                row = Row(problem, step, x, cells, counts.astype(float), own, episode)
-                return choice_of(agent, row, key)
-
-            state_keys = jax.random.split(jax.random.fold_in(key, step), problem.num_states)
-            return jax.vmap(choose)(_indices(problem.num_states), state_keys, *own)
-
         episodes = _next_episodes(visits) if agents.acts_by_episode else None
-        by_run = move_axis((cells, visits, entries), RUN_AXIS, 1)
-        choices = self._tile.each_step(at_step, (agents, keys, episodes), by_run)
-        policies = as_policies(choices.swapaxes(0, 1), problem.num_actions)
+        of_runs = move_axis(agents, 0, -1), episodes
+
+        def choose(of_run: Any, place: tuple[Array, Array]) -> Array:
+            (agent, episode), key, (cells, counts, own) = of_run
+            row = Row(problem, *place, cells, counts.astype(float), own, episode)
+            return choice_of(agent, row, key)
+
+        def at_state(step: Array, x: Array, keys: Array, tables: object) -> Array:
+            per_run = of_runs, keys, move_axis(tables, 0, -1)
+            return map_runs(choose, self._tile.runs, per_run, (step, x))
+
+        def at_step(step: Array, tables: object) -> Array:
+            def split(key: Array) -> Array:
+                return jax.random.split(jax.random.fold_in(key, step), problem.num_states)
+
+            state_keys = jax.vmap(split, out_axes=1)(keys)
+            states = _indices(problem.num_states)
+            return jax.vmap(at_state, (None, 0, 0, 0))(step, states, state_keys, tables)
+
+        choices = jax.vmap(at_step)(_indices(problem.horizon), (cells, visits, entries))
+        policies = as_policies(jnp.moveaxis(choices, -1, 0), problem.num_actions)
         return CellTables(policies, cells, visits, entries)
 
     def view(self, agents: CellAgent, state: CellTables) -> CellState:
@@ -239,10 +248,10 @@ class CellLearner:
         others = {name: values for name, values in cell.items() if name != "q"}
         written = {"q": cell["q"], "cells": others, "entries": entries}
 
-        def find(choices: Array, written: Entries) -> faults.Faults:
-            return faults.find_in(choices, written, self._problem.num_actions, episode)
+        def find(own: tuple[Array, Entries], _: None) -> faults.Faults:
+            return faults.find_in(*own, self._problem.num_actions, episode)
 
-        return jax.vmap(find, 1)(choices, written)
+        return map_runs(find, self._tile.runs, move_axis((choices, written), 1, -1))
 
 
 def _update_cell(step: Array, agent: CellAgent, seen: tuple[Entries, Visit]) -> Entries:

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from qlucb_jax._checks import USABLE_SHARE, fits
 from qlucb_jax.agents.cell_protocol import CellAgent
 from qlucb_jax.agents.phases import learner_of
+from qlucb_jax.agents.protocol import Agent
 from qlucb_jax.engine.episode_learner import counts_by_outcome
 from qlucb_jax.engine.forward import VECTOR, ForwardEvaluator
 from qlucb_jax.engine.hardware import Hardware
@@ -103,7 +104,7 @@ def _cached_runs(workload: Workload, most: int) -> tuple[int, int]:
     """The most runs that suit a CPU's caches, in a tile and on one of its MDPs."""
     mdp = workload.widest
     most = min(most, max(_POLICIES, _power_of_two(_STEPS // mdp.horizon)))
-    if not isinstance(workload.inspection.state.agent, CellState):
+    if _reads_all_tables(workload.rules.agent):
         cached = _power_of_two(_CORE_CACHE // _state_bytes(workload))
         fills_vectors_alone = not workload.inspection.calls.isdisjoint(FLAT)
         most = min(most, max(cached, _FLOAT64_VECTOR // (2 if fills_vectors_alone else 1)))
@@ -111,6 +112,12 @@ def _cached_runs(workload: Workload, most: int) -> tuple[int, int]:
         return most, most
     layer = max(_LAYER // mdp.num_states, _STEPS // (4 * mdp.horizon), _POLICIES)
     return most, min(most, _power_of_two(layer))
+
+
+def _reads_all_tables(agent: Agent) -> bool:
+    """Whether it does so in each episode, and not only the cells that it visits."""
+    learner = learner_of(agent)
+    return not isinstance(learner, CellAgent) or learner.acts_by_episode
 
 
 def _with_cpu_methods(tile: Tile, workload: Workload) -> Tile:
@@ -122,7 +129,7 @@ def _with_cpu_methods(tile: Tile, workload: Workload) -> Tile:
     is_sparse = mdp.num_outcomes <= _LAZY_WIDTH and mdp.tail is None and not is_forward
     in_one_kernel = (
         has_actions
-        and not cast(CellAgent, learner_of(rules.agent)).acts_by_episode
+        and not _reads_all_tables(rules.agent)
         and (tile.runs < VECTOR or tile.runs * mdp.horizon <= _KERNEL_STEPS)
         and workload.inspection.operations <= IN_A_KERNEL
         and not (rules.needs_losses or rules.start_sees_policy)

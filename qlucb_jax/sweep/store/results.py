@@ -34,7 +34,7 @@ class Results:
         self._devices: set[str] = set()
 
     def add(self, piece: Piece) -> None:
-        """Take in a piece, less what another length of run, or a later release, kept beyond this."""
+        """Take in a piece, less what a run of another length or release kept beyond this."""
         runs, outcome, device = piece
         is_kept = np.isin(outcome.record, self.outline.record)
         where = self.coverage.add(runs, outcome.record[is_kept])
