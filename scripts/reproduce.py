@@ -4,14 +4,11 @@ import numpy as np
 
 import qlucb_jax as ql
 from qlucb_jax.agents import (
-    AMB,
     OPSRL,
     PSRL,
-    UCB2,
     UCBMQ,
     UCBVI,
     UCRL2,
-    ULCB,
     GreedyUCBVI,
     OptQL,
     RandQL,
@@ -29,8 +26,6 @@ KNOWN_REGRETS = {
     "PSRL, normal-gamma rewards": (PSRL(reward_prior="normal_gamma", pooled=True), 56.1, 0.3),
     "OPSRL": (OPSRL(pooled=True), 172.6, 2.2),
 }
-# The (H, S, A, K) of Zhang, Zheng and Xue.
-GAP_SIZES = [(2, 3, 3, 10**5), (5, 5, 5, 6 * 10**5), (7, 8, 6, 5 * 10**6), (10, 15, 10, 2 * 10**7)]
 
 
 def mean_and_error(values):
@@ -46,22 +41,6 @@ def shortfall(agent, seeds=4096):
 def exact_regret(agent, seeds=4096):
     results = ql.run(agent, ql.mdps.river_swim(), episodes=500, seeds=seeds, record=1)
     return mean_and_error(results.regret)
-
-
-def gap_experiment(horizon, states, actions, episodes):
-    """Median regret over 10 runs, with ι = 1. UCB2 is Jin et al.'s agent if it always triggers."""
-    mdp = ql.mdps.random(states, actions, horizon=horizon, stationary=False)
-    root = np.sqrt(np.log(states * actions * horizon * episodes / 0.05))
-    amb_root = np.sqrt(np.log(states * actions * episodes / 0.05))
-    agents = {
-        "UCB-Hoeffding": UCB2(1 / root, warm_up=episodes),
-        "ULCB": ULCB(1 / root),
-        "Refined AMB": AMB(1 / amb_root, refined=True),
-        "AMB": AMB(2 / amb_root),
-    }
-    regret = ql.run(agents, mdp, episodes=episodes, seeds=10, record=1).regret
-    medians = regret.median("seed").squeeze().to_series().sort_values()
-    return " < ".join(f"{name} {value:,.0f}" for name, value in medians.items())
 
 
 def compare(source, found, theirs, their_error):
@@ -97,9 +76,6 @@ def main():
     room = ql.mdps.grid_world(10, 10, success=0.8, horizon=50)
     ours = final_regrets({"RandQL": RandQL(), "OptQL": OptQL()}, room, 30_000)
     print(f"| Tiapkin et al. | RandQL < OptQL | {ours} |")
-    for sizes in GAP_SIZES:
-        theirs = "UCB-Hoeffding < ULCB ≈ Refined AMB < AMB"
-        print(f"| Zhang et al., {sizes} | {theirs} | {gap_experiment(*sizes)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -27,11 +27,23 @@ EVERY_AGENT = [
     (agents.GreedyUCBVI(), {"bonus_scale": 0.5}),
     (agents.PSRL(prior_count=0.25), {"prior_count": 2}),
     (agents.RLSVI(), {"bonus_scale": 0.5}),
+    (agents.OPSRL(ensemble=2), {"prior_count": 3}),
+    (agents.Restarting(agents.QEarlySettled(0.01), 30), {"period": 20}),
 ]
+SLOW_TO_COMPILE = (agents.ModelAgent, agents.RandQL, agents.Restarting)
 
 
 @pytest.mark.parametrize(
-    ("agent", "changes"), EVERY_AGENT, ids=[type(a).__name__ for a, _ in EVERY_AGENT]
+    ("agent", "changes"),
+    [
+        pytest.param(
+            agent,
+            changes,
+            id=type(agent).__name__,
+            marks=[pytest.mark.slow] * isinstance(agent, SLOW_TO_COMPILE),
+        )
+        for agent, changes in EVERY_AGENT
+    ],
 )
 def test_contract(agent, changes, tmp_path, compilations):
     def run(agent, out, episodes=80, seeds=400):
@@ -73,6 +85,7 @@ def test_rlberrys_figures(name):
     assert abs(ours - theirs) < 4 * np.hypot(error, their_error)
 
 
+@pytest.mark.slow
 def test_only_epsilon_greedy_takes_exponential_time_on_the_lock():
     short, long = lock.learning_times(5, 1000, seeds=32), lock.learning_times(11, 20_000, seeds=32)
     epsilon_greedy, ucb = long / short

@@ -112,6 +112,7 @@ def test_simulate_notices_a_patch(monkeypatch, x64):
     assert (regret() != old).any()
 
 
+@pytest.mark.slow
 def test_an_edited_file_matters_only_if_its_rule_computes_otherwise(tmp_path, python):
     package = shutil.copytree(Path(ql.__file__).parent, tmp_path / "qlucb_jax")
     run(tmp_path / "out")
@@ -144,6 +145,7 @@ def test_built_in_rules_resume_when_jax_traces_them_otherwise(tmp_path, monkeypa
         run(tmp_path / "own", agents=ReadsOneField())
 
 
+@pytest.mark.slow
 def test_a_new_layout_of_the_engine_continues_a_folder(tmp_path, monkeypatch, played):
     options = {"agents": ReadsOneField(planned_episodes=500), "measure": ("proof", "state")}
     expected = run(tmp_path / "whole", **options)

@@ -127,6 +127,7 @@ def test_planners_that_count_only_possible_outcomes(monkeypatch, agent, count):
     assert_like_the_plain_run(agent, mdps, episodes=40, tolerance=1e-5)
 
 
+@pytest.mark.slow
 def test_a_planner_ignores_its_companys_padding_and_continues_beside_it(tmp_path):
     narrow, wide = (ql.mdps.garnet(20, 2, width, horizon=3) for width in (3, 4))
     options = {"seeds": 2, "measure": ("regret", "state")}
@@ -137,6 +138,7 @@ def test_a_planner_ignores_its_companys_padding_and_continues_beside_it(tmp_path
     assert "stick" in both.attrs["notes"]
 
 
+@pytest.mark.slow
 def test_psrl_with_many_states_draws_from_the_posterior(x64):
     """After 0 → 3 and 0 → 5 → 5, Q[0, 0] is a Beta plus a Dirichlet mean of 20 more."""
     learner = ql.learner(agents.PSRL(), num_states=20, num_actions=1, horizon=2)

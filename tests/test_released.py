@@ -108,6 +108,7 @@ def test_the_command_renews_its_old_summary(release, qlucb):
 
 
 @pytest.mark.filterwarnings("ignore:More than 20 figures")
+@pytest.mark.slow
 def test_the_programs_of_the_released_manual_give_the_same_numbers(release):
     manual = json.loads(release("manual").with_suffix(".json").read_text())
     found = cases.manual_numbers(manual["programs"])
