@@ -110,11 +110,13 @@ def test_a_stopped_sweep_counts_the_episodes_that_a_resume_keeps(qlucb, played, 
 
 def test_the_regret_so_far_is_that_of_the_partial_results(tmp_path):
     stop(tmp_path)
-    ((_, _, episode, runs, mean),) = status.read(tmp_path).regret(most_mdps=1).values
-    stored = ql.load(tmp_path, partial=True).regret.dropna("episode", how="all")[..., -1]
-    assert episode == stored.episode
-    assert runs == stored.count()
-    assert mean == pytest.approx(stored.mean().item(), rel=1e-12)
+    table = status.read(tmp_path).regret(most_mdps=1)
+    stored = ql.load(tmp_path, partial=True).regret[0, 0]
+    latest = stored.episode.where(stored.notnull()).max("episode")
+    assert table["runs"].sum() == stored.sizes["seed"]
+    for _, _, episode, runs, mean in table.values:
+        group = stored.sel(episode=episode)[latest == episode]
+        assert (runs, mean) == (len(group), pytest.approx(group.mean().item(), rel=1e-12))
 
 
 def test_a_running_sweep_is_reported_under_a_name_of_its_own(qlucb, pages):
@@ -197,7 +199,8 @@ def test_format_1_has_a_status(tmp_path, name, stage):
     found = status.read(tmp_path / name)
     stored = ql.load(tmp_path / name, partial=True).regret.dropna("episode", how="all")[..., -1]
     assert found.stage == stage
-    assert found.regret(most_mdps=1)["mean"].item() == pytest.approx(stored.mean().item())
+    furthest = found.regret(most_mdps=1).set_index("episode")["mean"][stored.episode.item()]
+    assert furthest == pytest.approx(stored.mean().item())
 
 
 @pytest.mark.parametrize("is_remote", [False, True])

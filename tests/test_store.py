@@ -205,6 +205,28 @@ def test_twenty_kills_change_nothing(tmp_path):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="no SIGINT")
+@pytest.mark.slow
+def test_sigterm_saves_the_work_under_way(python, tmp_path):
+    source = """
+        import os, signal, sys, qlucb_jax as ql
+        from qlucb_jax.sweep.execute import runners
+
+        def after_the_first_call(*arguments, made=runners.Advance):
+            runners.Advance = made
+            os.kill(os.getpid(), signal.SIGTERM)
+            return made(*arguments)
+
+        runners.Advance = after_the_first_call
+        runners.LocalRunner.patience = 30
+        try:
+            ql.run(ql.agents.OptQL(), ql.mdps.chain(), episodes=10**9, seeds=1, out=sys.argv[1])
+        except SystemExit as stop:
+            print(stop.code, signal.getsignal(signal.SIGTERM) is signal.SIG_DFL)
+    """
+    assert python(source, tmp_path / "out").split() == ["143", "True"]
+    assert list(tmp_path.glob("out/states/*.nc"))
+
+
 def test_ctrl_c_stops_a_sweep_that_would_take_days(tmp_path):
     process = start_sweep(tmp_path, 2 * 10**9)
     process.send_signal(signal.SIGINT)

@@ -90,7 +90,8 @@ def write_report(source: Path, *, prefers_latest: bool) -> None:
     wants_latest = prefers_latest or found.stage == "running" or not found.has_finished_call
     if found.stage != "finished" and wants_latest:
         if not found.has_recorded_episode:
-            raise ValueError(f"{source} holds no recorded episode yet ({brief}): let it run on")
+            fix = "let it run on" if found.stage == "running" else "run it again"
+            raise ValueError(f"{source} holds no recorded episode yet ({brief}): {fix}")
         title = f"{source.resolve().name} (unfinished: {brief})"
         page = ql.report.to_html(ql.load(source, partial=True), title)
         typer.echo(f"The sweep is unfinished: {brief}.")

@@ -70,9 +70,9 @@ def _regret(status: Status) -> list[str]:
         [*map(printable, names), f"{episode:,}", f"{runs:,}", rounded(mean)]
         for *names, episode, runs, mean in table.itertuples(index=False)
     ]
-    over = "the runs" if "mdp" in labels else "the runs on all MDPs"
+    over = "" if "mdp" in labels else ", over all MDPs"
     return [
-        f"Mean {variable} at the furthest recorded episode, over {over} that have reached it:",
+        f"Mean {variable} so far{over}. Runs at different episodes have rows of their own:",
         *_table([*labels, "episode", "runs", variable], rows, words=len(labels)),
     ]
 

@@ -87,6 +87,11 @@ def sensitivity(
         # Bad settings are often so bad that a linear axis would hide which good one is best.
         if _spans_a_decade(centres := np.concatenate([y.value for y in ys])):
             panel.set(yscale="log", ylim=(centres.min() / 1.5, centres.max() * 1.5))
+    drawn = {line.members[0] for line in lines.values()}
+    absent = [family for family, members in families(array).items() if drawn.isdisjoint(members)]
+    if absent and parameter is None:
+        advice = f"Not drawn: {', '.join(absent)}. Name its setting in parameter="
+        canvas.explain(canvas.text(advice, 32), linestyle="")
     x_label = " or ".join(canvas.text(name) for name in names)
     return canvas.finish(x_label, final_label(array), meaning, split.runs)
 

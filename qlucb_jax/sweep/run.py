@@ -91,5 +91,13 @@ def run(
             tasks.tasks(experiment, batch, reached, keeper.state_of) for batch in fitted
         )
         with progress_bar(outline, reached, progress) as bar:
-            work_through(queue, runner, outline, keep=keeper.keep, tick=keeper.tick, progress=bar)
+            work_through(
+                queue,
+                runner,
+                outline,
+                keep=keeper.keep,
+                tick=keeper.tick,
+                progress=bar,
+                is_saved=out is not None,
+            )
         return keeper.finish()

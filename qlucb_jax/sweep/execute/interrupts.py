@@ -1,4 +1,4 @@
-"""Ctrl-C at a moment of our choosing."""
+"""Ctrl-C and SIGTERM at a moment of our choosing."""
 
 import contextlib
 import signal
@@ -7,28 +7,36 @@ from collections.abc import Callable, Iterator
 
 
 @contextlib.contextmanager
-def deferred_ctrl_c() -> Iterator[Callable[[], None]]:
-    """Hold back a first Ctrl-C until the yielded function is called, or the block ends.
+def deferred_interrupts(*, sigterm_too: bool) -> Iterator[Callable[[], None]]:
+    """Hold back a first signal until the yielded function is called, or the block ends.
 
     Python drops a KeyboardInterrupt that lands in a finaliser, and a sweep runs many of those.
+    SIGTERM becomes a SystemExit, so that work is saved on the way out.
+    A caller's own handlers are left alone.
     """
-    pressed: list[bool] = []
+    usual: dict[int, object] = {signal.SIGINT: signal.default_int_handler}
+    if sigterm_too:
+        usual[signal.SIGTERM] = signal.SIG_DFL
+    is_main = threading.current_thread() is threading.main_thread()
+    ours = {number: signal.getsignal(number) for number in usual if is_main}
+    ours = {number: handler for number, handler in ours.items() if handler is usual[number]}
+    received: list[int] = []
 
-    def note(*_: object) -> None:
-        pressed.append(True)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+    def note(number: int, _: object) -> None:
+        received.append(number)
+        signal.signal(number, ours[number])
 
     def check() -> None:
-        if pressed:
+        if signal.SIGTERM in received:
+            raise SystemExit(128 + signal.SIGTERM)
+        if received:
             raise KeyboardInterrupt
 
-    is_main = threading.current_thread() is threading.main_thread()
-    is_ours = is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    if is_ours:
-        signal.signal(signal.SIGINT, note)
+    for number in ours:
+        signal.signal(number, note)
     try:
         yield check
     finally:
-        if is_ours:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+        for number, handler in ours.items():
+            signal.signal(number, handler)
     check()

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qlucb_jax import engine
-from qlucb_jax.sweep.execute.interrupts import deferred_ctrl_c
+from qlucb_jax.sweep.execute.interrupts import deferred_interrupts
 from qlucb_jax.sweep.execute.runners import Progress, Runner
 from qlucb_jax.sweep.execute.tasks import Task
 from qlucb_jax.sweep.plan.outline import Outline
@@ -21,14 +21,16 @@ def work_through(
     keep: Callable[[NDArray[np.intp], engine.Outcome], None],
     tick: Callable[[], None],
     progress: Progress,
+    is_saved: bool,
 ) -> None:
     """Keep every slot busy, with few enough tasks in hand that memory does not follow the sweep.
 
     `keep` gets each outcome and its runs, even after an error, and `tick` is called often.
+    `is_saved` says that what is kept outlives the process.
     """
     running: dict[Future[engine.Outcome], Task] = {}
     waiting = next(queue, None)
-    with deferred_ctrl_c() as poll:
+    with deferred_interrupts(sigterm_too=is_saved) as poll:
         try:
             while running or waiting:
                 room = 2 * runner.slots() - sum(map(_weight, running.values()))

@@ -52,15 +52,13 @@ class Status(NamedTuple):
         return _total([folder.tally.planned for folder in self.folders])
 
     def regret(self, most_mdps: int) -> pd.DataFrame:
-        """The mean regret at the furthest recorded `episode`, over the `runs` that reached it.
+        """The mean regret of the `runs` whose latest recorded `episode` is the same.
 
-        There is a row for each agent and MDP or, with more than `most_mdps`, for each agent.
+        There are rows for each agent and MDP or, with more than `most_mdps`, for each agent.
         """
         runs = pd.concat([_by_run(folder.tally) for folder in self.folders], ignore_index=True)
         by = ["agent", "mdp"] if runs["mdp"].nunique() <= most_mdps else ["agent"]
-        furthest = runs.groupby(by, sort=False)["episode"].transform("max")
-        ahead = runs[(runs["episode"] == furthest) & (furthest > 0)]
-        groups = ahead.groupby([*by, "episode"], sort=False)["regret"]
+        groups = runs[runs["episode"] > 0].groupby([*by, "episode"], sort=False)["regret"]
         return groups.agg(runs="size", mean="mean").reset_index()
 
 
