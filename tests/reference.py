@@ -220,7 +220,6 @@ def replay(loop, mdp, run):
     low = min(0, possible.min())
     scale, cap = max(1, possible.max()) - low, mdp.horizon - steps
     found = SimpleNamespace(actions=[], losses=[], gaps=[], switches=[], optimistic=[])
-    last = None
     played = (run[name].values for name in ("states", "actions", "step_rewards", "next_states"))
     for k, (x, a, paid, y) in enumerate(zip(*played, strict=True), 1):
         policy = loop.policy(k)
@@ -228,14 +227,11 @@ def replay(loop, mdp, run):
         found.losses.append(v_star[0] - values(p, r, policy)[0][0])
         found.gaps.append((v_star[steps, x] - q_star[steps, x, a]).sum())
         loop.learn(list(zip(steps, x, a, (paid - low) / scale, y, strict=True)))
-        new = getattr(loop, "inner", loop).policy(k)
-        pairs = ((policy, new), (policy if last is None else last, policy))
-        found.switches.append(
-            sum((i != j).reshape(*policy.shape[:2], -1).any(-1).sum() for i, j in pairs)
-        )
-        found.q, last = loop.q * scale + low * cap[:, None, None], new
+        found.q = loop.q * scale + low * cap[:, None, None]
+        found.v, found.visits = loop.v[:-1] * scale + low * cap[:, None], loop.n
+        following = loop.policy(k + 1)
+        found.switches.append((policy != following).reshape(*policy.shape[:2], -1).any(-1).sum())
         found.optimistic.append((found.q >= q_star - 1e-9 * scale).all())
-    found.v, found.visits = loop.v[:-1] * scale + low * cap[:, None], loop.n
     found.losses = np.array(found.losses)
     found.terms = found.losses[np.arange(len(found.losses)), run["states"].values[:, 0]]
     return found

@@ -121,6 +121,17 @@ def test_the_learner_takes_episodes_that_end_early(name):
     np.testing.assert_array_equal(state.policy, loop.policy(0))
 
 
+@pytest.mark.parametrize("states", [3, pytest.param(17, marks=slow)])
+def test_ucrl2_keeps_an_ending_that_beats_every_state(states):
+    sizes = {"num_states": states, "num_actions": 1, "horizon": 3}
+    learner = ql.learner(agents.UCRL2(0.05), **sizes, reward_range=(-1, 0))
+    state = learner.update(learner.init(ql.key(0)), [0], [0], [-1.0], [0])
+    width = 0.05 * np.sqrt(3.5 * np.log(2 * states * 4 / 0.05))
+    assert state.q[0, 0, 0] == pytest.approx(
+        width + 1
+    )  # two more steps at 1/2, which is a reward of 0
+
+
 def first_values(agent, rewards):
     """Q[0, 0, 0] of 20,000 draws, after 0 → 1 and twice 0 → 2, with these first rewards."""
     learner = ql.learner(agent, num_states=3, num_actions=1, horizon=2)

@@ -1,6 +1,7 @@
 """Gaps, occupancy, hardness and the bound that follows from them."""
 
 import itertools
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -77,7 +78,7 @@ def test_the_gap_bound_by_hand():
 def test_e1_implies_the_gap_bound_on_200_mdps():
     mdps = ql.mdps.random(2, 2, horizon=2, stationary=False, count=200)
     rivals = ql.grid(agents.UCBHoeffding, c1=[0, 0.05, 0.2, ql.theory.C1])
-    measure = ("proof", "tables", "hardness")
+    measure = ("regret", "proof", "tables", "hardness")
     results = ql.run(rivals, mdps, episodes=3000, seeds=2, measure=measure, record=1)
     e1, slack = results.e1_holds.values[..., 0], results.gap_bound_slack.values
     assert e1.any((0, 2)).all()
@@ -110,3 +111,15 @@ def test_a_familys_parameters_name_and_describe_its_mdps():
     ]
     np.testing.assert_array_equal(results.slip, [0, 0.1, 0.1, np.nan, np.nan])
     np.testing.assert_array_equal(results.mdp_seed, [np.nan] * 3 + [4, 5])
+
+
+def test_a_parameter_and_a_hyperparameter_of_one_name_stay_apart():
+    @dataclass(frozen=True)
+    class Slippery(agents.OptQL):
+        slip: float = 0.5
+
+    mdp = ql.mdps.chain(3, 2, slip=0.1)
+    parts = [ql.run(agent, mdp, episodes=2, seeds=1) for agent in (agents.OptQL(), Slippery())]
+    results = ql.combine(parts)
+    np.testing.assert_array_equal(results.slip, [np.nan, 0.5])
+    np.testing.assert_array_equal(results.mdp_slip, [0.1])

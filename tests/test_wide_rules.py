@@ -13,7 +13,7 @@ from test_methods import METHODS, assert_like_the_plain_run, force, random_mdps
 from test_replay import assert_agrees, play
 
 import qlucb_jax as ql
-from qlucb_jax import agents
+from qlucb_jax import agents, engine
 
 MDP = ql.mdps.garnet(4, 3, 2, horizon=3)
 SIZES = {"num_states": 4, "num_actions": 3, "horizon": 3}
@@ -153,6 +153,23 @@ def test_periods_are_swept_in_one_program_and_a_schedule_restarts_too(compilatio
     uniform = ql.solve(MDP).value - ql.evaluate(MDP, np.full((4, 3), 1 / 3))[0, 0]
     is_fresh = np.isclose(results.episode_gap[:, 0, 0], uniform, rtol=1e-5)
     np.testing.assert_array_equal(is_fresh, np.arange(15) % results.period.values[:, None] == 0)
+
+
+@pytest.mark.lowest
+def test_a_policy_that_a_restart_discards_is_no_switch():
+    rivals = ql.grid(agents.Restarting, agent=agents.AMB(0.002), period=[1, 2])
+    results = ql.run(rivals, MDP, episodes=30, seeds=2, measure=["switches", "global_switches"])
+    assert not results.switches[0].any()
+    np.testing.assert_array_equal(results.global_switches[1, 0, 0], np.arange(1, 31))
+    (_, tile, *_), program = list(engine.PROGRAMS.kept.items())[-1]
+    assert tile.in_one_kernel == ("jit(kernel)" in program.compiled.as_text())
+
+
+def test_a_planner_is_not_started_from_episodes_that_ended_early():
+    learner = ql.learner(agents.UCBVI(), **SIZES)
+    state = learner.update(learner.init(ql.key(0)), [0], [0], [0.5], [1])
+    with pytest.raises(ValueError, match="ended early"):
+        agents.WarmStart(agents.UCBVI(), state)
 
 
 def test_a_phased_agent_passes_on_the_planned_episodes():

@@ -10,6 +10,7 @@ from jax import Array
 from qlucb_jax._checks import whole
 from qlucb_jax._precision import is_traced
 from qlucb_jax.agents.phases import PhasedAgent
+from qlucb_jax.agents.protocol import Problem
 from qlucb_jax.record import MAX_EPISODES
 
 
@@ -30,11 +31,20 @@ class Restarting(PhasedAgent):
             whole("period", np.asarray(self.period), 1, MAX_EPISODES)
 
     def planning_for(self, episodes: int) -> Self:
-        minimum = jnp.minimum if is_traced(self.period, episodes) else min
-        return super().planning_for(minimum(self.period, episodes))  # type: ignore[arg-type]
+        return super().planning_for(self._longest_phase(episodes))
+
+    def check(self, problem: Problem, episodes: int) -> None:
+        super().check(
+            problem, episodes if is_traced(self.period) else self._longest_phase(episodes)
+        )
 
     def restarts(self, episode: Array) -> Array:
         return (episode > 1) & (self.episode_in_phase(episode) == 1)
 
     def episode_in_phase(self, episode: Array) -> Array:
         return (episode - 1) % jnp.int32(self.period) + 1
+
+    def _longest_phase(self, episodes: int) -> int:
+        if is_traced(self.period, episodes):
+            return jnp.minimum(self.period, episodes)  # type: ignore[return-value]
+        return int(min(self.period, episodes))

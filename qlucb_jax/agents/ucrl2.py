@@ -82,7 +82,9 @@ def _by_sorting(counts: Array, gaps: Array, moved: Array) -> Array:
 
     def add_next(i: Index, sums: tuple[Array, Array]) -> tuple[Array, Array]:
         so_far = sums[0] + counts[i]
-        return so_far, sums[1] + gaps[i] * jnp.clip(so_far - moved, 0, counts[i])
+        # An ending may be better than every state, and then it all stays.
+        kept = jnp.where(gaps[i] < 0, counts[i], jnp.clip(so_far - moved, 0, counts[i]))
+        return so_far, sums[1] + gaps[i] * kept
 
     return fold(len(gaps), add_next, (0 * moved, 0 * moved))[1]
 

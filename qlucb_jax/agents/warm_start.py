@@ -40,7 +40,7 @@ class WarmStart(PhasedAgent):
                 f"learner.init(key, q=table); got {self.state!r:.60}"
             )
         if isinstance(state, ModelState):
-            state = state.with_dense_counts()
+            state = _without_endings(state.with_dense_counts())
         if not is_traced(state):
             state = jax.tree.map(np.array, state)
             if any(np.isnan(table).any() for table in jax.tree.leaves(state)):
@@ -49,6 +49,19 @@ class WarmStart(PhasedAgent):
 
     def restarts(self, episode: Array) -> Array:
         return jnp.asarray(False)
+
+
+def _without_endings(state: ModelState) -> ModelState:
+    """A planner counts the end of an episode as a next state, and no MDP has that one."""
+    has_ended = state.visits.sum() != state.counts.sum()
+    if is_traced(has_ended):
+        return state._replace(reward_sums=jnp.where(has_ended, jnp.nan, state.reward_sums))
+    if has_ended:
+        raise ValueError(
+            "state is a planner's, and has learned from episodes that ended early, so it cannot "
+            "tell where they lead in an MDP: log each to H steps, in the MDP's own terminal state"
+        )
+    return state
 
 
 def has_warm_start(agent: Agent) -> bool:

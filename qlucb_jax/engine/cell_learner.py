@@ -1,5 +1,6 @@
 """Update a tile of CellAgents, at all H visited cells at once."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import chex
@@ -55,6 +56,7 @@ class CellLearner:
     def __init__(self, tile: Tile) -> None:
         self._tile = tile
         self._problem = tile.problem
+        self._map_runs = partial(map_runs, runs=tile.runs, in_kernel=tile.in_one_kernel)
 
     def init(self, agents: CellAgent, origins: Array) -> CellTables:
         problem = self._problem
@@ -113,11 +115,7 @@ class CellLearner:
         new_cell = tile.apart(tile.each_step(_update_cell, agents, (cell, visits)))
         seen = _Seen(visits, act_keys, row, index, cell, new_cell, count + 1)
         settle = self._settle_in_turn if tile.in_one_kernel else self._settle_at_once
-        tables, entries, choices, changed = settle(agents, state, seen, play)
-        if agents.acts_by_episode:
-            tables = self._with_choices(agents, *tables[1:], sampling.choices_key(origins))
-            changed = state.policies.differences(tables.policies).sum(1, dtype=jnp.int32)
-            choices = tables.policies.by_run().swapaxes(0, 1)
+        tables, entries, choices, changed = settle(agents, state, seen, play, origins)
         new_best_q = row_max(tile.read(tables.cells["q"], row, Axes.STATE))
         return Learned(
             state=tables,
@@ -133,7 +131,7 @@ class CellLearner:
         )
 
     def _settle_at_once(
-        self, agents: CellAgent, old: CellTables, seen: _Seen, play: Play
+        self, agents: CellAgent, old: CellTables, seen: _Seen, play: Play, origins: Array
     ) -> _Settled:
         """Write the new cells, and then the entries and choices of their states."""
         tile = self._tile
@@ -144,13 +142,15 @@ class CellLearner:
         rows = self._rows(new, seen.row, play)._replace(entries=seen.visit.entries)
         entries, choices = tile.apart(tile.each_step(_update_state, agents, (rows, seen)))
         new = new._replace(entries=tile.write(old.entries, seen.row, Axes.STATE, entries))
-        if agents.acts_by_episode:
-            return _Settled(new, entries, choices, changed=choices)
+        if choices is None:
+            new = self._with_choices(agents, *new[1:], sampling.choices_key(origins))
+            changed = old.policies.differences(new.policies).sum(1, dtype=jnp.int32)
+            return _Settled(new, entries, new.policies.by_run().swapaxes(0, 1), changed)
         policies, changed = old.policies.choose(tile, play, seen.row, choices)
         return _Settled(new._replace(policies=policies), entries, choices, changed)
 
     def _settle_in_turn(
-        self, agents: CellAgent, old: CellTables, seen: _Seen, play: Play
+        self, agents: CellAgent, old: CellTables, seen: _Seen, play: Play, _: Array
     ) -> _Settled:
         """The same in one loop over the visits, since a kernel can hold no scatter."""
         tile = self._tile
@@ -208,7 +208,7 @@ class CellLearner:
 
         def at_state(step: Array, x: Array, keys: Array, tables: object) -> Array:
             per_run = of_runs, keys, move_axis(tables, 0, -1)
-            return map_runs(choose, self._tile.runs, per_run, (step, x))
+            return self._map_runs(choose, per_run=per_run, shared=(step, x))
 
         def at_step(step: Array, tables: object) -> Array:
             def split(key: Array) -> Array:
@@ -251,7 +251,7 @@ class CellLearner:
         def find(own: tuple[Array, Entries], _: None) -> faults.Faults:
             return faults.find_in(*own, self._problem.num_actions, episode)
 
-        return map_runs(find, self._tile.runs, move_axis((choices, written), 1, -1))
+        return self._map_runs(find, per_run=move_axis((choices, written), 1, -1))
 
 
 def _update_cell(step: Array, agent: CellAgent, seen: tuple[Entries, Visit]) -> Entries:
@@ -259,7 +259,9 @@ def _update_cell(step: Array, agent: CellAgent, seen: tuple[Entries, Visit]) -> 
     return as_entries(agent.update_cell(dict(cell), visit._replace(step=step)))
 
 
-def _update_state(step: Array, agent: CellAgent, given: tuple[Row, _Seen]) -> tuple[Entries, Array]:
+def _update_state(
+    step: Array, agent: CellAgent, given: tuple[Row, _Seen]
+) -> tuple[Entries, Array | None]:
     row, seen = given
     # The old row is rebuilt from the new one, since reading it now would make XLA copy its table.
     is_visited = _indices(len(row.visits)) == seen.visit.action
@@ -270,7 +272,7 @@ def _update_state(step: Array, agent: CellAgent, given: tuple[Row, _Seen]) -> tu
     old_row = row._replace(cells=old_cells, visits=row.visits - is_visited)
     entries = as_entries(agent.update_from_row(row, seen.visit._replace(row=old_row)))
     if agent.acts_by_episode:  # every state chooses later
-        return entries, seen.visit.action
+        return entries, None
     return entries, choice_of(agent, row._replace(entries=entries), seen.key)
 
 

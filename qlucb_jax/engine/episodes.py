@@ -150,7 +150,7 @@ class Engine:
         # A GPU waits on the host for each loop of unknown length and each branch, so it plays whole
         # blocks that have neither. On a CPU, that second copy would only take longer to compile.
         def is_uneventful(loop: _Loop) -> Array:
-            numbers = loop.episode + jnp.arange(1, tile.block + 1, dtype=jnp.int32)
+            numbers = loop.episode + jnp.arange(1, tile.block + 2, dtype=jnp.int32)
             return (remaining(loop) >= tile.block) & ~jax.vmap(self._phases.restarts)(numbers).any()
 
         def through_next_event(loop: _Loop) -> _Loop:
@@ -212,11 +212,15 @@ class Engine:
             gap = visited_losses[0]
             state = state._replace(regret=state.regret + gap, episode_gap=gap)
         switches = learned.changed.reshape(-1, tile.runs).sum(0, dtype=jnp.int32)
+        if may_restart:
+            switches = self._phases.switches(
+                number + 1, policies, switches, self._origins(number + 1)
+            )
         observed = Observed(
             play=play,
             policies=policies,
             losses=visited_losses if self._rules.needs_losses else None,
-            switches=restart.switches + switches,
+            switches=switches,
             restarted=restart.restarted,
             update=learned.update,
         )

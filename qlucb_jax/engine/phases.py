@@ -12,6 +12,7 @@ from qlucb_jax.agents.protocol import Agent, AgentState, Problem
 from qlucb_jax.agents.warm_start import has_warm_start, warm_start_of
 from qlucb_jax.engine import xla
 from qlucb_jax.engine.learning import Learner
+from qlucb_jax.engine.policies import Policies
 from qlucb_jax.engine.tile import Tile
 
 T = TypeVar("T")
@@ -20,7 +21,6 @@ T = TypeVar("T")
 class Restart(NamedTuple):
     agent_state: AgentState
     restarted: Array  # [N]
-    switches: Array  # [N]: the entries of the policy that forgetting changed
 
 
 class Phases:
@@ -56,18 +56,28 @@ class Phases:
         self, number: Array, state: AgentState, origins: Array, may_restart: bool
     ) -> Restart:
         """The state as this episode finds it."""
-        learner = self._learner
-        unchanged = Restart(state, jnp.bool_(False), jnp.zeros(self._tile.runs, jnp.int32))
         if not may_restart:
-            return unchanged
-
-        def forget(old: Restart) -> Restart:
-            new = learner.select(old.restarted, self.beginning(number, origins), old.agent_state)
-            changed = learner.policies(old.agent_state).differences(learner.policies(new))
-            return Restart(new, old.restarted, changed.sum((0, 1), dtype=jnp.int32))
-
+            return Restart(state, jnp.bool_(False))
         restarted = self.restarts(number)
-        return xla.when(restarted.any(), forget, unchanged._replace(restarted=restarted))
+
+        def forget(old: AgentState) -> AgentState:
+            return self._learner.select(restarted, self.beginning(number, origins), old)
+
+        return Restart(xla.when(restarted.any(), forget, state), restarted)
+
+    def switches(self, number: Array, played: Policies, learned: Array, origins: Array) -> Array:
+        """The entries `[N]` that change from `played` to this episode's policies.
+
+        They are those `learned`, unless a restart discards them unplayed.
+        """
+        restarted = self.restarts(number)
+
+        def to_the_beginning(learned: Array) -> Array:
+            fresh = self._learner.policies(self.beginning(number, origins))
+            changed = played.differences(fresh).sum((0, 1), dtype=jnp.int32)
+            return jnp.where(restarted, changed, learned)
+
+        return xla.when(restarted.any(), to_the_beginning, learned)
 
     def _each_run(self, rule: Callable[[Agent, Problem, Array], T], number: Array) -> T:
         def one_run(agent: Agent) -> T:

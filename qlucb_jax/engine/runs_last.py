@@ -33,11 +33,21 @@ _PARTS = ("slice", "dynamic_slice", "gather")
 _VIEWS = ("reshape", "squeeze", "broadcast_in_dim", "transpose")
 
 
-def map_runs(function: Callable[..., T], runs: int, per_run: object, shared: object = None) -> T:
-    """`function(per_run, shared)` for each run, which is the last axis of `per_run` and results."""
+def map_runs(
+    function: Callable[..., T],
+    runs: int,
+    per_run: object,
+    shared: object = None,
+    *,
+    in_kernel: bool = False,
+) -> T:
+    """`function(per_run, shared)` for each run, which is the last axis of `per_run` and results.
+
+    Inside one kernel, it sets no barrier to have a value stored, since a kernel can hold none.
+    """
     one_run = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[:-1], x.dtype), per_run)
     jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(one_run, shared)
-    mapper = _Mapper(runs)
+    mapper = _Mapper(runs, stores=not in_kernel)
     results = mapper.evaluate(jaxpr, jax.tree.leaves((per_run, shared)))
     mapped: T = jax.tree.unflatten(
         jax.tree.structure(shapes), map(mapper.widen, results, jax.tree.leaves(shapes))
@@ -46,14 +56,15 @@ def map_runs(function: Callable[..., T], runs: int, per_run: object, shared: obj
 
 
 class _Mapper:
-    def __init__(self, runs: int) -> None:
+    def __init__(self, runs: int, stores: bool) -> None:
         self._runs = runs
+        self._stores = stores
 
     def evaluate(self, closed: Jaxpr, inputs: Sequence[Array]) -> list[Array]:
         jaxpr: Jaxpr = getattr(closed, "jaxpr", closed)
         constants = getattr(closed, "consts", ())
         values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *inputs], strict=True))
-        stored = _worth_storing(jaxpr)
+        stored = _worth_storing(jaxpr) if self._stores else set()
 
         def read(atom: Any) -> Any:
             return atom.val if isinstance(atom, core.Literal) else values[atom]

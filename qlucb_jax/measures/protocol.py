@@ -34,7 +34,7 @@ class Episode(NamedTuple):
     next_states: Array  # [H]
     gaps: Array  # [H]: V* − Q* at each step
     policy: Array  # the actions [H, S] or probabilities [H, S, A] that were followed
-    switches: Array  # the entries of the policy that changed since the last episode's update
+    switches: Array  # the entries of the policy that will be different in the next episode
     learned_q: Array | None  # [H]: a CellAgent's new Q in the visited cells, on its own scale
     losses: Array | None  # [H]: V* − V^π in the visited states; needs `needs_losses`
 

@@ -90,7 +90,7 @@ class _Run:
                 steps = observing.steps_of(scaled, phase, shown, context)
                 new = observing.visit(measure, state.measures[name], scaled, steps, context)
             else:
-                summary = self.summary(played, state.agent.policy, seen.policy, shown, context)
+                summary = self.summary(played, seen.policy, shown, context)
                 new = observing.update(measure, state.measures[name], summary, context)
             measures[name] = new
         after = after._replace(measures=measures)
@@ -156,12 +156,14 @@ class _Run:
         return next_states[is_enough.argmax()], rewards[is_enough.argmax()]
 
     def summary(
-        self, played: Trajectory, old: Array, policy: Array, losses: Array | None, context: Context
+        self, played: Trajectory, policy: Array, losses: Array | None, context: Context
     ) -> Episode:
-        """The episode as measures see it. `old` is the policy before any restart."""
+        """The episode as measures see it."""
         x, a, r, y = played
         h = jnp.arange(self.mdp.horizon)
         after = context.agent_state
+        known = LearnerState(after, context.episode, self.stream)
+        following = learner.next_phase(self.agent, self.problem, known).state.policy
         return Episode(
             states=x,
             actions=a,
@@ -169,7 +171,7 @@ class _Run:
             next_states=y,
             gaps=self.gaps[h, x, a] * self.mdp.reward_scale,
             policy=policy,
-            switches=_switches(old, policy) + _switches(policy, after.policy),
+            switches=_switches(policy, following),
             learned_q=after.q[h, x, a] if isinstance(context.agent, CellAgent) else None,
             losses=None if losses is None else losses[h, x] * self.mdp.reward_scale,
         )

@@ -30,6 +30,8 @@ def gap_bound(
         any_start: Whether episodes may begin in any state, as under adversarial starts.
     """
     gaps = planning.solve(mdp).gaps / mdp.reward_scale
+    if mdp.has_random_rewards:
+        raise ValueError("gap_bound needs one reward for each state and action, not random ones")
     played, planned = checked_episodes(mdp, episodes, delta, c1, planned_episodes)
     is_counted = instances.reachable_cells(mdp, any_start=any_start) & (gaps > 0)
     least = np.where(is_counted, gaps, np.inf).min((1, 2))

@@ -131,9 +131,21 @@ def _require_same_content(pieces: list[xr.Dataset], axis: str) -> None:
             )
 
 
+def _with_like_prefixes(pieces: list[xr.Dataset]) -> list[xr.Dataset]:
+    """An MDP's parameter is "mdp_NAME" where an agent has NAME too, and so must be everywhere."""
+    prefixed = {str(name) for piece in pieces for name in piece.coords if "mdp_" in str(name)}
+
+    def renamed(piece: xr.Dataset) -> xr.Dataset:
+        of_mdps = [name for name, values in piece.coords.items() if values.dims == ("mdp",)]
+        lacking = prefixed - set(piece.coords)
+        return piece.rename({name: f"mdp_{name}" for name in of_mdps if f"mdp_{name}" in lacking})
+
+    return list(map(renamed, pieces))
+
+
 def _concatenate(pieces: list[xr.Dataset], axis: str) -> xr.Dataset:
     order = {other: pieces[0][other].values for other in AXES if other != axis}
-    pieces = [piece.sel(order) for piece in pieces]
+    pieces = _with_like_prefixes([piece.sel(order) for piece in pieces])
     every = {name: coord for piece in pieces for name, coord in piece.coords.items()}
     blank = {name: "" if coord.dtype.kind in "UO" else np.nan for name, coord in every.items()}
 
