@@ -127,9 +127,7 @@ def test_ucrl2_keeps_an_ending_that_beats_every_state(states):
     learner = ql.learner(agents.UCRL2(0.05), **sizes, reward_range=(-1, 0))
     state = learner.update(learner.init(ql.key(0)), [0], [0], [-1.0], [0])
     width = 0.05 * np.sqrt(3.5 * np.log(2 * states * 4 / 0.05))
-    assert state.q[0, 0, 0] == pytest.approx(
-        width + 1
-    )  # two more steps at 1/2, which is a reward of 0
+    assert state.q[0, 0, 0] == pytest.approx(width + 1)  # two steps of 0, or 1/2 as scaled
 
 
 def first_values(agent, rewards):
