@@ -18,6 +18,7 @@ from qlucb_jax.mdps import MDP
 
 VECTOR = 16  # float32 values in the widest CPU register
 _LARGEST_COPIED = 2**18  # entries
+_FEWEST_STATES = 4  # with fewer, a step's fixed cost outweighs what is saved
 
 
 def backward_nanoseconds(mdps: MDP) -> float:
@@ -48,7 +49,8 @@ class ForwardEvaluator:
     def is_faster(mdps: MDP) -> bool:
         """Compare the nanoseconds that each way was measured to take for one state of a policy."""
         forward = 0.2 + 0.35 * (mdps.num_states // VECTOR + 1)
-        return mdps.tail is None and forward < backward_nanoseconds(mdps)
+        is_suited = mdps.tail is None and mdps.num_states >= _FEWEST_STATES
+        return is_suited and forward < backward_nanoseconds(mdps)
 
     def at_first_step(self, policies: Array, starts: Array) -> Array:
         """W_0 `[M, P]` of actions `[H, G, P]`, each from its one of `starts` `[M, P]`."""

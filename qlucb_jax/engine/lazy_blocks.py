@@ -11,6 +11,8 @@ from qlucb_jax.engine.forward import VECTOR, backward_nanoseconds
 from qlucb_jax.engine.lazy import Cache, LazyEvaluator
 from qlucb_jax.engine.world import World
 
+_CACHE_LINE = 64  # bytes, and so actions
+
 
 class LazyBlock(NamedTuple):
     cache: Cache
@@ -30,7 +32,8 @@ class LazyBlocks:
         # The nanoseconds that each way was measured to take for one state of a policy.
         keeping = 0.03 + 0.5 / tile.lanes if keeps_policies else 0
         vectors = backward_nanoseconds(world.mdps) * max(VECTOR / (tile.block * tile.lanes), 1)
-        lazily = 0.5 + 0.45 * world.mdps.num_outcomes
+        striding = 1 + min(tile.runs / _CACHE_LINE, 1)  # one run's actions lie that far apart
+        lazily = (0.5 + 0.45 * world.mdps.num_outcomes) * striding
         self._break_even_share = (keeping + vectors) / lazily
 
     def empty(self) -> LazyBlock:
