@@ -165,4 +165,4 @@ def _simulating(workload, kind=agents.UCBHoeffding):
         one = jax.jit(
             jax.vmap(lambda seed: ql.simulate(agent, mdp, ql.key(seed), workload.episodes).measures)
         )
-        return race(lambda: jax.block_until_ready(one(np.arange(workload.seeds))), repeats=1)[0]
+        return race(lambda: jax.block_until_ready(one(np.arange(workload.seeds))))[0]

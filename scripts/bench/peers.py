@@ -18,7 +18,7 @@ HAS_NUMBA = importlib.util.find_spec("numba") is not None
 def mdps_of(workload):
     layers = 0 if workload.rewards.shape[1] == 1 else slice(None)
     tables = zip(workload.transitions[:, layers], workload.rewards[:, layers], strict=True)
-    return [ql.mdps.from_arrays(p, r, horizon=workload.horizon) for p, r in tables]
+    return [ql.mdps.from_arrays(p, r, horizon=workload.horizon, action_axis=1) for p, r in tables]
 
 
 def ours(workload, agent=None, **options):
