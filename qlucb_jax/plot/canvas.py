@@ -112,7 +112,9 @@ class Canvas:
             panel.set(xlabel=x_label, ylabel=y_label)
             for axis in (panel.xaxis, panel.yaxis):
                 if axis.get_scale() == "log":
-                    decades = 0.8 if axis is panel.xaxis else 1.5  # stacked labels need less room
+                    # Labels between the powers of ten need room: stacked, or over a short range.
+                    low, high = axis.get_view_interval()
+                    decades = 1.5 if axis is panel.yaxis or high < 12 * low else 0.8
                     axis.set_minor_formatter(
                         LogFormatterSciNotation(minor_thresholds=(decades, 0.3))
                     )
