@@ -13,7 +13,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-PYTEST = ["pytest", "-q", "-n", "auto", "--maxprocesses", "8", "-m"]
+PYTEST = ["pytest", "-q", "-n", "auto", "--maxprocesses", "8", "--dist", "worksteal", "-m"]
 SPHINX = ["sphinx", "--fail-on-warning", "--fresh-env", "--quiet", "--conf-dir", "docs/site"]
 SITE = "build/site"
 EXTRAS = {"demo": "", "docs": "[docs]", "test": "[dev]", "slow": "[dev]"}
