@@ -195,7 +195,7 @@ def test_a_phased_agent_passes_on_the_planned_episodes():
     [
         lambda: agents.AMB(0.003, planned_episodes=40),
         lambda: agents.MVP(1e-4, planned_episodes=40),
-        lambda: warm(agents.PSRL(reward_prior="normal_gamma", prior_count=1), 20, 2, 3),
+        lambda: warm(agents.UCRL2(0.1), 20, 2, 3),
     ],
 )
 def test_a_stored_run_continues(tmp_path, make):
